@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[Row]
 else:
     Connection = asyncpg.pool.PoolConnectionProxy
+Connect = Callable[[], Awaitable["asyncpg.Connection[Row]"]]
 
 _CONNECT_WITHIN = 10.0
 _ANSWER_WITHIN = 60.0
@@ -46,11 +47,45 @@ class Queries:
         raise AttributeError(f"no query is named {name}")
 
 
+class Line:
+    """A connection that one caller keeps to itself, for one statement at a time."""
+
+    def __init__(self, connect: Connect) -> None:
+        self._connect = connect
+        self._connection: asyncpg.Connection[Row] | None = None
+
+    async def fetch(self, query: str, *arguments: Any) -> list[Row]:
+        with _translated():
+            if self._connection is None or self._connection.is_closed():
+                self._connection = await self._connect()
+            try:
+                return await self._connection.fetch(query, *arguments)
+            except _PASSING_FAULTS:
+                self.close()
+                raise
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+
+
 class Database:
     """`json` and `jsonb` travel as Python values. An outage is raised as `Unavailable`."""
 
-    def __init__(self, pool: "asyncpg.Pool[Row]") -> None:
+    def __init__(self, pool: "asyncpg.Pool[Row]", connect: Connect) -> None:
         self._pool = pool
+        self._connect = connect
+        self._lines: list[Line] = []
+
+    def line(self) -> Line:
+        """A connection beside the pool, whose bookkeeping costs as much as a short statement."""
+        self._lines.append(Line(self._connect))
+        return self._lines[-1]
+
+    def close(self) -> None:
+        for line in self._lines:
+            line.close()
+        self._pool.terminate()
 
     async def fetch(self, query: str, *arguments: Any) -> list[Row]:
         async with self.connection() as connection:
@@ -90,25 +125,31 @@ class Database:
 async def open_database(url: str, *, connections: int = 8) -> AsyncIterator[Database]:
     try:
         pooled = await _behind_pooler(url)
-    except (*_PASSING_FAULTS, asyncpg.PostgresError, ValueError) as error:
+    except ValueError:  # its message would quote a piece of the password
+        raise Unavailable(
+            "FLOWBUS_DATABASE_URL is not a valid URL; percent-encode its password"
+        ) from None
+    except (*_PASSING_FAULTS, asyncpg.PostgresError) as error:
         raise Unavailable(
             f"can't connect to PostgreSQL ({error}); check FLOWBUS_DATABASE_URL"
         ) from error
+
+    async def connect(*_: object, **__: object) -> "asyncpg.Connection[Row]":
+        connection = await asyncpg.connect(
+            url,
+            timeout=_CONNECT_WITHIN,
+            command_timeout=_ANSWER_WITHIN,
+            statement_cache_size=0 if pooled else 256,
+            max_cached_statement_lifetime=_REPLAN_AFTER,
+        )
+        await _speak_json(connection)
+        return connection
+
     pool = await asyncpg.create_pool(
-        url,
-        min_size=0,
-        max_size=connections,
-        init=_speak_json,
-        reset=_keep_session,
-        timeout=_CONNECT_WITHIN,
-        command_timeout=_ANSWER_WITHIN,
-        statement_cache_size=0 if pooled else 256,
-        max_cached_statement_lifetime=_REPLAN_AFTER,
+        min_size=0, max_size=connections, connect=connect, reset=_keep_session
     )
-    try:
-        yield Database(pool)
-    finally:
-        pool.terminate()
+    with closing(Database(pool, connect)) as database:
+        yield database
 
 
 async def _behind_pooler(url: str) -> bool:

@@ -92,6 +92,7 @@ class Meeting:
 class Records:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._starting, self._finishing = database.line(), database.line()
         self._starts = Batcher(self._start_all)
         self._finishes = Batcher(self._finish_all)
 
@@ -173,12 +174,12 @@ class Records:
         await self._database.execute(_SQL.erase_content, *key)
 
     async def _start_all(self, records: list[Record]) -> list[int | None]:
-        rows = await self._database.fetch(_SQL.start, records)
+        rows = await self._starting.fetch(_SQL.start, records)
         started = {(row["tenant"], row["message"]): row["position"] for row in rows}
         return [started.get((record.tenant, record.message)) for record in records]
 
     async def _finish_all(self, endings: list[dict[str, Any]]) -> list[bool | None]:
-        rows = await self._database.fetch(_SQL.finish, endings, len(endings))
+        rows = await self._finishing.fetch(_SQL.finish, endings, len(endings))
         finished = {row["ordinality"]: row["joined"] for row in rows}
         return [finished.get(number) for number in range(1, len(endings) + 1)]
 
