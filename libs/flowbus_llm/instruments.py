@@ -12,6 +12,7 @@ from flowbus.messages.usage import Usage
 from flowbus_llm.errors import CallError, ProviderFailed
 from flowbus_llm.routes import Caller
 from flowbus_llm.targets import Target
+from flowbus_runtime.telemetry import child_span
 
 _BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 _USAGE_ATTRIBUTES = {
@@ -60,7 +61,7 @@ class Instruments:
 
     @contextmanager
     def observe(self, operation: str, target: Target, caller: Caller) -> Iterator[Observation]:
-        span = self._tracer.start_span(f"{operation} {target.model}", kind=SpanKind.CLIENT)
+        span = child_span(self._tracer, f"{operation} {target.model}", SpanKind.CLIENT)
         seen, started, outcome = Observation(), time.monotonic(), "cancelled"
         try:
             yield seen

@@ -1,15 +1,13 @@
 """HTTP to providers, over long-lived connections. Every failure is a `ProviderFailed`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import aiohttp
-import httpx
-from httpx_aiohttp import AiohttpTransport
+from aiohttp.http_exceptions import HttpProcessingError
 
 from flowbus import wire
 from flowbus.errors import BadRequest
@@ -22,9 +20,12 @@ from flowbus_runtime.egress import refusal_behind
 
 MAX_REPLY_BYTES = 64 * 2**20
 
-_TIMEOUTS = {"timeout": {"connect": 10.0}}
-_HEADERS = {"content-type": "application/json", "user-agent": "flowbus"}
-_parsed_url = lru_cache(maxsize=1024)(httpx.URL)
+_CONNECT_WITHIN = 10.0
+_HEADERS = {
+    "content-type": "application/json",
+    "accept-encoding": "identity",  # a server that compresses may hold a stream's events back
+    "user-agent": "flowbus",
+}
 
 OnEvent = Callable[[JsonObject], Awaitable[None]]
 
@@ -39,17 +40,21 @@ class HttpCall:
 
 
 class Transport:
-    """The pool has no limit, so that calls to a hung provider can't use up another's connections.
+    """Straight on aiohttp: httpx in front of it would add a sixth to the CPU of a run.
 
-    There is no `httpx.AsyncClient` on top, whose cookies would be shared between tenants.
+    The pool has no limit, so that calls to a hung provider can't use up another's connections.
     """
 
     def __init__(self, connector: aiohttp.BaseConnector) -> None:
-        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-        self._transport = AiohttpTransport(client=session)
+        self._session = aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),  # cookies would be shared between tenants
+            headers=_HEADERS,
+            timeout=aiohttp.ClientTimeout(connect=_CONNECT_WITHIN),
+        )
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        await self._session.close()
 
     async def fetch(self, call: HttpCall, timeout: float) -> JsonObject:
         return await self.send(call, timeout) or {}
@@ -60,38 +65,33 @@ class Transport:
         """The reply's body, or None if it came as events, which went to `on_event`."""
         try:
             # For the whole exchange, since keep-alives would defeat a read timeout.
-            async with asyncio.timeout(timeout):
-                response = await self._open(call)
-                try:
-                    return await _read(response, on_event)
-                finally:
-                    await response.aclose()
+            async with asyncio.timeout(timeout), await self._open(call) as response:
+                return await _read(response, on_event)
         except TimeoutError:
             raise ProviderFailed(
                 f"no complete reply within {timeout:g} s", "timeout", usage=Usage()
             ) from None
 
-    async def _open(self, call: HttpCall) -> httpx.Response:
-        # Nothing is chained here: the libraries' errors can quote the headers.
+    async def _open(self, call: HttpCall) -> aiohttp.ClientResponse:
+        # Nothing is chained here: aiohttp's errors can quote the headers.
         try:
-            request = httpx.Request(
+            return await self._session.request(
                 "GET" if call.body is None else "POST",
-                _parsed_url(call.url),
-                headers={**_HEADERS, **call.headers},
-                content=None if call.body is None else wire.dump(call.body),
-                extensions=_TIMEOUTS,
+                call.url,
+                headers=call.headers,
+                data=None if call.body is None else wire.dump(call.body),
+                allow_redirects=False,
             )
-            return await self._transport.handle_async_request(request)
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
+        except (aiohttp.NonHttpUrlClientError, ValueError):
             raise ProviderFailed(
                 "the request can't be sent; check the base_url and the key"
             ) from None
-        except aiohttp.ClientError:
-            raise ProviderFailed("the reply isn't HTTP; check the base_url", "outage") from None
-        except httpx.TransportError as error:
+        except aiohttp.ClientConnectionError as error:
             if refusal := refusal_behind(error):
                 raise ProviderFailed(str(refusal)) from None
             raise ProviderFailed(f"can't be reached: {error}", "outage") from None
+        except aiohttp.ClientError:
+            raise ProviderFailed("the reply isn't HTTP; check the base_url", "outage") from None
 
 
 @contextmanager
@@ -107,33 +107,35 @@ def expecting(what: str) -> Iterator[None]:
         ) from None
 
 
-async def _read(response: httpx.Response, on_event: OnEvent | None) -> JsonObject | None:
-    ok = response.is_success
+async def _read(response: aiohttp.ClientResponse, on_event: OnEvent | None) -> JsonObject | None:
+    ok = 200 <= response.status < 300
     if ok and on_event and "json" not in response.headers.get("content-type", ""):
         reader = EventReader()
-        async for chunk in _chunks(response):
+        while chunk := await _next_chunk(response):
             await _dispatch(reader.feed(chunk), on_event)
         await _dispatch(reader.close(), on_event)
         return None
-    data = b"".join([chunk async for chunk in _chunks(response)])
+    chunks = []
+    while chunk := await _next_chunk(response):
+        chunks.append(chunk)
+    data = b"".join(chunks)
     if ok:
         return _object(data)
     try:
         body: Any = wire.load(data)
     except ValueError:
         body = data.decode(errors="replace")
-    raise faults.from_status(response.status_code, response.headers, body)
+    raise faults.from_status(response.status, response.headers, body)
 
 
-async def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
-    size = 0
+async def _next_chunk(response: aiohttp.ClientResponse) -> bytes:
     try:
-        async for chunk in response.aiter_bytes():
-            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                raise ProviderFailed(f"the reply is over {MAX_REPLY_BYTES >> 20} MB", usage=Usage())
-            yield chunk
-    except (httpx.RequestError, aiohttp.ClientError):
+        chunk = await response.content.readany()
+    except (aiohttp.ClientError, HttpProcessingError):
         raise ProviderFailed("the reply broke off", "outage", usage=Usage()) from None
+    if response.content.total_bytes > MAX_REPLY_BYTES:
+        raise ProviderFailed(f"the reply is over {MAX_REPLY_BYTES >> 20} MB", usage=Usage())
+    return chunk
 
 
 async def _dispatch(events: list[bytes], on_event: OnEvent) -> None:

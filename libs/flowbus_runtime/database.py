@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -54,12 +54,13 @@ class Line:
         self._connect = connect
         self._connection: asyncpg.Connection[Row] | None = None
 
-    async def fetch(self, query: str, *arguments: Any) -> list[Row]:
+    async def fetchmany(self, query: str, arguments: Iterable[Sequence[Any]]) -> list[Row]:
+        """Run the statement with each set of arguments, in one round trip and one commit."""
         with _translated():
             if self._connection is None or self._connection.is_closed():
                 self._connection = await self._connect()
             try:
-                return await self._connection.fetch(query, *arguments)
+                return await self._connection.fetchmany(query, arguments)
             except _PASSING_FAULTS:
                 self.close()
                 raise

@@ -12,12 +12,11 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
-from opentelemetry.trace import Tracer, get_current_span
+from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, Tracer, get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-from structlog.typing import EventDict
-from structlog.typing import FilteringBoundLogger as Log
+from structlog.typing import EventDict, FilteringBoundLogger
 
-__all__ = ["Log", "current_trace_id", "new_log", "remote_parent", "trace_headers", "tracing"]
+Log = FilteringBoundLogger
 
 
 def new_log(level: str, **always: str) -> Log:
@@ -58,6 +57,14 @@ def tracing(service: str, replica_id: str) -> Iterator[Tracer]:
         yield provider.get_tracer("flowbus")
     finally:
         provider.shutdown()
+
+
+def child_span(tracer: Tracer, name: str, kind: SpanKind) -> Span:
+    """Start a span, at no cost if it belongs to a trace that isn't sampled."""
+    parent = get_current_span()
+    if parent is INVALID_SPAN or parent.get_span_context().trace_flags.sampled:
+        return tracer.start_span(name, kind=kind)
+    return INVALID_SPAN
 
 
 def remote_parent(headers: Mapping[str, str] | None) -> Context:

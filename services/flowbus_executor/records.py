@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self
 
 from flowbus.messages.base import JsonObject
@@ -174,27 +175,29 @@ class Records:
         await self._database.execute(_SQL.erase_content, *key)
 
     async def _start_all(self, records: list[Record]) -> list[int | None]:
-        rows = await self._starting.fetch(_SQL.start, records)
-        started = {(row["tenant"], row["message"]): row["position"] for row in rows}
+        rows = await self._starting.fetchmany(_SQL.start, map(_beginning, records))
+        started = {(tenant, message): position for tenant, message, position in rows}
         return [started.get((record.tenant, record.message)) for record in records]
 
-    async def _finish_all(self, endings: list[dict[str, Any]]) -> list[bool | None]:
-        rows = await self._finishing.fetch(_SQL.finish, endings, len(endings))
-        finished = {row["ordinality"]: row["joined"] for row in rows}
-        return [finished.get(number) for number in range(1, len(endings) + 1)]
+    async def _finish_all(self, endings: list[tuple[Any, ...]]) -> list[bool | None]:
+        numbered = [(number, *ending) for number, ending in enumerate(endings)]
+        finished = dict(map(tuple, await self._finishing.fetchmany(_SQL.finish, numbered)))
+        return [finished.get(number) for number in range(len(endings))]
 
 
-def _ending(key: RunKey, outcome: Outcome, steps: list[JsonObject]) -> dict[str, Any]:
-    return {
-        **key._asdict(),
-        "outcome": outcome,
-        "steps": steps,
-        "verdict": outcome.verdict,
-        "error_code": outcome.error and outcome.error.code,
-        "served_instance": outcome.served_instance,
-        "served_model": outcome.served_model,
-        "attempts": outcome.attempts,
-        "input_tokens": outcome.usage.input_tokens,
-        "output_tokens": outcome.usage.output_tokens,
-        "cost_usd": outcome.usage.cost_usd,
-    }
+_beginning = attrgetter(*"tenant run_id execution flow fingerprint request request_id metadata conversation_id trace_id retain_content revision plan flow_version prompt_versions arm status message carrier deliveries queued_at outcome verdict".split())
+
+def _ending(key: RunKey, outcome: Outcome, steps: list[JsonObject]) -> tuple[Any, ...]:
+    return (
+        *key,
+        outcome,
+        steps,
+        outcome.verdict,
+        outcome.error and outcome.error.code,
+        outcome.served_instance,
+        outcome.served_model,
+        outcome.attempts,
+        outcome.usage.input_tokens,
+        outcome.usage.output_tokens,
+        outcome.usage.cost_usd,
+    )

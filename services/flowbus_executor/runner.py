@@ -101,9 +101,11 @@ class Runner:
         # The answer has been paid for, so wait out an outage rather than start again.
         finishing = partial(self._records.finish, record, outcome, steps)
         if ended := await patiently(finishing, self._service.log):
-            if ended.outcome is outcome:
-                self.count(ended)
-            await self.announce(ended)
+            try:
+                await self.announce(ended)
+            finally:
+                if ended.outcome is outcome:
+                    self.count(ended)
 
     async def announce(self, record: Record) -> None:
         """Publish a finished execution's result, for its own publish and each that joined it."""

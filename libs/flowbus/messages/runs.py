@@ -59,7 +59,7 @@ class RunRequest(Strict):
             raise ValueError("give either input or input_object")
         if (self.fallback_instance is None) != (self.fallback_model is None):
             raise ValueError("give both fallback_instance and fallback_model, or neither")
-        if len(wire.dump(self.metadata)) > MAX_METADATA_BYTES:
+        if self.metadata and len(wire.dump(self.metadata)) > MAX_METADATA_BYTES:
             raise ValueError(f"metadata is over {MAX_METADATA_BYTES:,} bytes")
         return self
 
