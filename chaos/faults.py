@@ -8,7 +8,7 @@ from chaos import scenario
 from chaos.fleet import Fleet
 from chaos.model import Model
 from flowbus import Client, Unavailable
-from flowbus.connection import translated
+from flowbus._internal.connection import translated
 from flowbus_cli.stack.replica import ServiceProcess
 
 

@@ -13,8 +13,9 @@ import aiohttp
 from chaos import scenario
 from chaos.fleet import Fleet
 from chaos.history import History
-from flowbus import Client, Unavailable, subjects
-from flowbus.connection import translated
+from flowbus import Client, Unavailable
+from flowbus._internal import subjects
+from flowbus._internal.connection import translated
 from flowbus.messages.knowledge import ListChunks, ListDocuments
 from flowbus_cli.stack.replica import ServiceProcess
 from flowbus_runtime.database import Queries, open_database

@@ -9,7 +9,7 @@ from functools import partial
 
 from chaos.faults import Faults
 from chaos.scenario import TENANT
-from flowbus import subjects
+from flowbus._internal import subjects
 
 Step = tuple[str, Callable[[], Awaitable[object]]]
 

@@ -6,7 +6,8 @@ from chaos import scenario
 from chaos.fleet import Fleet
 from chaos.load import Load
 from chaos.observer import Observer
-from flowbus import Client, subjects
+from flowbus import Client
+from flowbus._internal import subjects
 from flowbus.testing import Fault, ScriptedProvider
 from flowbus_runtime.database import Database, Queries
 

@@ -5,7 +5,8 @@ from importlib import metadata
 
 from pydantic.json_schema import models_json_schema
 
-from flowbus import messages, subjects
+from flowbus import messages
+from flowbus._internal import subjects
 from flowbus.messages.base import Failure
 from flowbus.messages.knowledge import QueuedDocument
 from flowbus.messages.results import RunResult

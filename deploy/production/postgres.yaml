@@ -11,7 +11,7 @@ spec:
     # A result is published after its commit, so a failover must not lose that commit.
     synchronous: {method: any, number: 1}
     parameters:
-      max_connections: "400"  # a replica opens up to database_connections + 1
+      max_connections: "400"  # database_connections + 3 for each replica, twice that for ingest
       shared_buffers: 2GB
       autovacuum_naptime: 5s  # new documents are slower to search until a vacuum has passed
   bootstrap:

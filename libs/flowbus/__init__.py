@@ -1,7 +1,9 @@
 """The Flowbus client. Operations are in `flowbus.messages`, the scripted provider in `.testing`."""
 
-from flowbus.batches import DocumentBatch
-from flowbus.client import Client, connect
+from flowbus._batches import DocumentBatch
+from flowbus._client import Client, connect
+from flowbus._pending import PendingRun
+from flowbus._tools import tool
 from flowbus.errors import (
     BadRequest,
     Conflict,
@@ -17,8 +19,6 @@ from flowbus.errors import (
 )
 from flowbus.messages.results import RunResult
 from flowbus.messages.tools import ToolRequest
-from flowbus.pending import PendingRun
-from flowbus.tools import tool
 
 __all__ = [
     "BadRequest",

@@ -12,7 +12,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.representer import RoundTripRepresenter
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest, TooLarge
 from flowbus.messages.base import JsonObject
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.definitions import (
     ApprovalStep,
     BranchStep,

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 from flowbus_flows.errors import FlowError, InvalidInput
 from flowbus_flows.patterns import compile_pattern

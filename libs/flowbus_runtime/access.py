@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, get_args
 
-from flowbus import Client, subjects
+from flowbus import Client
+from flowbus._internal import subjects
 from flowbus.errors import Forbidden
 from flowbus.messages.base import Role
 from flowbus_runtime.entries import SHARED, Entry

@@ -21,12 +21,12 @@ class Batcher(Generic[T, R]):
         self._waiting: list[tuple[T, int, asyncio.Future[R]]] = []
         self._writer: asyncio.Task[None] | None = None
 
-    async def submit(self, item: T, *, size: int = 0) -> R:
+    def submit(self, item: T, *, size: int = 0) -> asyncio.Future[R]:
         answer: asyncio.Future[R] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, size, answer))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write_all())
-        return await answer
+        return answer
 
     async def _write_all(self) -> None:
         while self._waiting:

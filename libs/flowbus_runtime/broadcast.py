@@ -14,8 +14,8 @@ from nats.js import JetStreamContext
 from nats.js.kv import KeyValue
 from pydantic import BaseModel
 
-from flowbus import wire
-from flowbus.connection import translated
+from flowbus._internal import wire
+from flowbus._internal.connection import translated
 from flowbus.errors import Unavailable
 from flowbus_runtime.snapshot import Manifest, Snapshot, StoredEntry
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from nats.aio.client import Client as Nats
 from nats.aio.msg import Msg
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import Confirmation
 from flowbus_runtime.leases import Lease, Leases
 from flowbus_runtime.replica import APPLIED_SUBJECT

@@ -17,8 +17,8 @@ from nats.aio.msg import Msg
 from opentelemetry.trace import SpanKind
 from prometheus_client import Counter, Gauge, Histogram
 
-from flowbus import subjects
-from flowbus.connection import translated
+from flowbus._internal import subjects
+from flowbus._internal.connection import translated
 from flowbus.errors import Unavailable
 from flowbus_runtime import dead_letters
 from flowbus_runtime.delivery import Delivery, Superseded

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest, Unavailable
 
 Row = asyncpg.Record

@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote
 import nats.js.errors
 from nats.js import JetStreamContext, api
 
-from flowbus import subjects
-from flowbus.connection import translated
+from flowbus._internal import subjects
+from flowbus._internal.connection import translated
 from flowbus.errors import BadRequest, NotFound
 from flowbus.messages.base import Done, Page
 from flowbus.messages.dead_letters import (

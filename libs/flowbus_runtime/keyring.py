@@ -8,7 +8,7 @@ import time
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest, Unavailable
 
 _MIN_KEY_LENGTH = 16

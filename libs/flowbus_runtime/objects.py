@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import nats.js.errors
 from nats.js import JetStreamContext, api
 
-from flowbus import subjects
-from flowbus.connection import translated
+from flowbus._internal import subjects
+from flowbus._internal.connection import translated
 from flowbus.errors import BadRequest, Conflict, NotFound, TooLarge
 from flowbus.messages.base import Done
 from flowbus.messages.objects import (

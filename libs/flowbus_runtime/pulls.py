@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from nats.aio.msg import Msg
 from nats.js import api
 
-from flowbus import subjects, wire
-from flowbus.connection import translated
+from flowbus._internal import subjects, wire
+from flowbus._internal.connection import translated
 from flowbus.errors import Unavailable
 from flowbus_runtime import streams
 from flowbus_runtime.slots import Slots

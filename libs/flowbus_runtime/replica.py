@@ -11,8 +11,8 @@ from contextlib import suppress
 from nats.aio.client import Client as Nats
 from nats.aio.msg import Msg
 
-from flowbus import wire
-from flowbus.connection import translated
+from flowbus._internal import wire
+from flowbus._internal.connection import translated
 from flowbus.errors import Unavailable
 from flowbus_runtime.broadcast import HEAD_SUBJECT, Broadcast, Head
 from flowbus_runtime.leases import Identity, Leases

@@ -18,8 +18,8 @@ from nats.micro.request import Request as Incoming
 from opentelemetry.trace import SpanKind
 from prometheus_client import Histogram
 
-from flowbus import subjects, wire
-from flowbus.connection import translated
+from flowbus._internal import subjects, wire
+from flowbus._internal.connection import translated
 from flowbus.errors import FlowbusError, TooLarge, Unavailable
 from flowbus.messages.base import Failure, OperationProblem, Reply, Request
 from flowbus_runtime.entries import SHARED

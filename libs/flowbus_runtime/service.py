@@ -11,7 +11,8 @@ from typing import Generic, TypeVar
 
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 
-from flowbus import Client, connection, subjects, wire
+from flowbus import Client
+from flowbus._internal import connection, subjects, wire
 from flowbus.errors import Unavailable
 from flowbus.messages.base import Event, Reply
 from flowbus_runtime import dead_letters, objects, telemetry

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 
 SERVICES = ("config", "capability", "executor", "ingest", "gateway", "console")
@@ -36,7 +36,11 @@ class ServiceSettings(BaseSettings):
     stream_replicas: int = Field(1, ge=1, le=5, description="Copies of each stream and bucket.")
 
     database_url: SecretStr = Field(description="PostgreSQL, with `sslmode` and such as a query.")
-    database_connections: int = Field(8, ge=2, description="The most that one replica opens.")
+    database_connections: int = Field(
+        8,
+        ge=2,
+        description="A replica's pool. It opens up to three more; ingest has two pools.",
+    )
 
     master_key: SecretStr | None = Field(
         None, description="Encrypts provider keys. Of several, with commas, the first encrypts."

@@ -8,7 +8,8 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from flowbus import messages, subjects
+from flowbus import messages
+from flowbus._internal import subjects
 from flowbus_runtime.broadcast import BUCKET, HEAD_SUBJECT
 from flowbus_runtime.settings import SERVICES
 from flowbus_runtime.streams import QUEUES

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from flowbus import BadRequest, TooLarge, wire
+from flowbus import BadRequest, TooLarge
+from flowbus._internal import wire
 
 JSON_HELP = "A JSON object, `@FILE` for the one in a file, or `-` for stdin."
 _MAX_BYTES = 256 * 2**20

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from flowbus import BadRequest, TooLarge, wire
+from flowbus import BadRequest, TooLarge
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 from flowbus.messages.definitions import FlowDefinition
 from flowbus.messages.replays import MAX_CASES, ReplayCase

@@ -5,7 +5,8 @@ from typing import NoReturn
 import typer
 from pydantic import BaseModel, ValidationError
 
-from flowbus import FlowbusError, wire
+from flowbus import FlowbusError
+from flowbus._internal import wire
 from flowbus_cli.output import FAILED, warn
 
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import Confirmation, Page
 
 FAILED = 1

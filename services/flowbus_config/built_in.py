@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from importlib.resources.abc import Traversable
 
-from flowbus import subjects
+from flowbus._internal import subjects
 from flowbus.messages.base import JsonObject
 from flowbus.messages.definitions import FlowDefinition
 from flowbus_config import flows, prompts

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import Conflict
 from flowbus.messages.base import Confirmation, Event, JsonObject
 from flowbus_runtime import Call

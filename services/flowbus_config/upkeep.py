@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from prometheus_client import Gauge
 
-from flowbus.connection import translated
+from flowbus._internal.connection import translated
 from flowbus.errors import Unavailable
 from flowbus_config.store import Store
 from flowbus_runtime import streams

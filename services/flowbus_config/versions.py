@@ -4,7 +4,7 @@ import difflib
 from dataclasses import dataclass
 from typing import Any
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import NotFound
 from flowbus_config.change import Change
 from flowbus_runtime.database import Connection, Database, Queries, Row

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from flowbus import subjects, wire
+from flowbus._internal import subjects, wire
 from flowbus.errors import BadRequest, NotFound, TooLarge, Unavailable
 from flowbus.messages.base import JsonObject
 from flowbus.messages.runs import MAX_METADATA_BYTES, MAX_REQUEST_ID, RunRequest

@@ -52,16 +52,15 @@ class Dispatch:
             )
 
     async def _start(self, arrival: Arrival, execution: int) -> bool:
-        arrival.record.execution = execution
-        record = await self.records.start(arrival.record, arrival.size)
-        if record is None:
-            return False
+        record = arrival.record
+        record.execution = execution
+        recording = self.records.start(record, arrival.size)
         if arrival.run:
-            await self.runner.execute(record, arrival.run)
-        else:
+            return await self.runner.begin(record, arrival.run, recording)
+        if recorded := await recording:
             self.runner.count(record)
             await self.runner.announce(record)
-        return True
+        return recorded
 
     async def _repeat(self, met: Meeting, arrival: Arrival, delivery: Delivery) -> bool:
         record, new = met.record, arrival.record

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest, Conflict, NotFound
 from flowbus.messages.base import Done, Page
 from flowbus.messages.results import RunResult

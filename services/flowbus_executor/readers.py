@@ -7,8 +7,8 @@ tenants ask for one here, and get a pull consumer.
 import nats.js.errors
 from nats.js import JetStreamContext, api
 
-from flowbus import subjects
-from flowbus.connection import translated
+from flowbus._internal import subjects
+from flowbus._internal.connection import translated
 from flowbus.errors import Conflict, NotFound
 from flowbus.messages.base import Done, Page
 from flowbus.messages.readers import DeleteReader, ListReaders, PutReader, Reader

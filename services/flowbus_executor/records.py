@@ -1,8 +1,8 @@
 """The record of each execution, which is what makes a run happen once."""
 
+import asyncio
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self
 
 from flowbus.messages.base import JsonObject
@@ -97,13 +97,9 @@ class Records:
         self._starts = Batcher(self._start_all)
         self._finishes = Batcher(self._finish_all)
 
-    async def start(self, record: Record, size: int) -> Record | None:
-        """Record a new execution, unless its number is taken."""
-        position = await self._starts.submit(record, size=size)
-        if position is None:
-            return None
-        record.position = position
-        return record
+    def start(self, record: Record, size: int) -> asyncio.Future[bool]:
+        """Record a new execution and give it its position. False if its number is taken."""
+        return self._starts.submit(record, size=size)
 
     async def finish(
         self, record: Record, outcome: Outcome, steps: list[JsonObject]
@@ -174,18 +170,46 @@ class Records:
     async def erase_content(self, key: RunKey) -> None:
         await self._database.execute(_SQL.erase_content, *key)
 
-    async def _start_all(self, records: list[Record]) -> list[int | None]:
-        rows = await self._starting.fetchmany(_SQL.start, map(_beginning, records))
-        started = {(tenant, message): position for tenant, message, position in rows}
-        return [started.get((record.tenant, record.message)) for record in records]
+    async def _start_all(self, records: list[Record]) -> list[bool]:
+        beginnings = [_beginning(number, record) for number, record in enumerate(records)]
+        started = [False] * len(records)
+        for number, position in await self._starting.fetchmany(_SQL.start, beginnings):
+            started[number], records[number].position = True, position
+        return started
 
     async def _finish_all(self, endings: list[tuple[Any, ...]]) -> list[bool | None]:
         numbered = [(number, *ending) for number, ending in enumerate(endings)]
-        finished = dict(map(tuple, await self._finishing.fetchmany(_SQL.finish, numbered)))
+        rows = await self._finishing.fetchmany(_SQL.finish, numbered)
+        finished = {row["number"]: row["joined"] for row in rows}
         return [finished.get(number) for number in range(len(endings))]
 
 
-_beginning = attrgetter(*"tenant run_id execution flow fingerprint request request_id metadata conversation_id trace_id retain_content revision plan flow_version prompt_versions arm status message carrier deliveries queued_at outcome verdict".split())
+def _beginning(number: int, record: Record) -> tuple[Any, ...]:
+    return (
+        number,
+        *record.key,
+        record.flow,
+        record.fingerprint,
+        record.request,
+        record.request_id,
+        record.metadata,
+        record.conversation_id,
+        record.trace_id,
+        record.retain_content,
+        record.revision,
+        record.plan,
+        record.flow_version,
+        record.prompt_versions,
+        record.arm,
+        record.status,
+        record.message,
+        record.carrier,
+        record.deliveries,
+        record.queued_at,
+        record.outcome,
+        record.verdict,
+    )
+
 
 def _ending(key: RunKey, outcome: Outcome, steps: list[JsonObject]) -> tuple[Any, ...]:
     return (

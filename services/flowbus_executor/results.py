@@ -2,8 +2,8 @@
 
 import nats.js.errors
 
-from flowbus import subjects, wire
-from flowbus.connection import translated
+from flowbus._internal import subjects, wire
+from flowbus._internal.connection import translated
 from flowbus.messages.results import RunResult
 from flowbus_executor.records import Record
 from flowbus_executor.settings import Settings

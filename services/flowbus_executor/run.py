@@ -1,5 +1,6 @@
 """What the executor hands to the engine, and what it may get back."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -13,6 +14,10 @@ from flowbus_flows import PreparedFlow
 _MAX_ERROR_LENGTH = 4000
 
 
+async def _at_once() -> None:
+    pass
+
+
 @dataclass(slots=True)
 class Run:
     """One replica's turn at an execution."""
@@ -22,8 +27,10 @@ class Run:
     input: JsonObject
     """Checked against the flow's schema, and fetched if it came by reference."""
     flow: PreparedFlow
+    recorded: Callable[[], Awaitable[None]] = _at_once
+    """Await it before doing anything that shows. Until then the run may prove a duplicate."""
     position: int = 0
-    """Orders the runs of a conversation."""
+    """Orders the runs of a conversation. It is known once the run is recorded."""
     turn: int = 1
     """Above 1 it is resumed. Write only while the record is `running` with this turn."""
     steps: list[JsonObject] | None = None

@@ -10,8 +10,8 @@ from nats.aio.msg import Msg
 from opentelemetry.trace import get_current_span
 from prometheus_client import Counter, Histogram
 
-from flowbus import wire
-from flowbus.connection import translated
+from flowbus._internal import wire
+from flowbus._internal.connection import translated
 from flowbus.messages.base import JsonObject
 from flowbus.messages.results import Outcome
 from flowbus.messages.runs import RunRequest
@@ -29,6 +29,10 @@ from flowbus_runtime.tasks import patiently
 
 _STOP_SUBJECT = "flowbus.system.stop"
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+
+class _Duplicate(BaseException):
+    """Unwinds a run whose execution another message has started. It is no step's failure."""
 
 
 class Runner:
@@ -50,7 +54,7 @@ class Runner:
         self._waker = waker
         self._engine = engine
         self._witnesses = witnesses
-        self._clocks: dict[RunKey, asyncio.Timeout] = {}
+        self._clocks: dict[asyncio.Timeout, RunKey] = {}
         self._ended = Counter(
             "flowbus_runs",
             "Executions that ended.",
@@ -67,23 +71,30 @@ class Runner:
     async def listen(self) -> None:
         await self._service.nats.subscribe(_STOP_SUBJECT, cb=self._on_stop)
 
-    async def execute(self, record: Record, run: Run) -> None:
-        run.key, run.position, run.turn = record.key, record.position, record.turn
+    async def begin(self, record: Record, run: Run, recording: asyncio.Future[bool]) -> bool:
+        """Get a new execution ready while it is being recorded, and then run it, if it was."""
+
+        async def recorded() -> None:
+            if not await asyncio.shield(recording):
+                raise _Duplicate
+            run.position = record.position
+
+        run.recorded = recorded
+        await asyncio.sleep(0)  # the write goes out first
         try:
-            outcome = await self._within_deadline(run)
-        except Park as park:
-            await self._park(record, run, park)
-        else:
-            await self.finish(record, outcome, run.steps)
+            await self._execute(record, run)
+        except _Duplicate:
+            return False
+        return True
 
     async def resume(self, record: Record, queued: Run | None = None) -> None:
         """Go on with the versions that it began with. `queued` is its request, if it came again."""
         flow = await self._pinning.recall(record.tenant, record.plan or "")
         if record.request:
             request = RunRequest.model_validate(record.request)
-            await self.execute(record, Run(record.key, request, request.input or {}, flow))
+            await self._execute(record, Run(record.key, request, request.input or {}, flow))
         elif queued:
-            await self.execute(record, Run(record.key, queued.request, queued.input, flow))
+            await self._execute(record, Run(record.key, queued.request, queued.input, flow))
         else:
             lost = "it was interrupted, its flow retains no content, and its request is gone"
             await self.finish(record, failure("failed", "internal", lost))
@@ -131,19 +142,29 @@ class Runner:
             span.set_attribute("flowbus.run_id", record.run_id)
             span.set_attribute("flowbus.verdict", record.verdict or "")
 
+    async def _execute(self, record: Record, run: Run) -> None:
+        run.key, run.position, run.turn = record.key, record.position, record.turn
+        try:
+            outcome = await self._within_deadline(run)
+        except Park as park:
+            await self._park(record, run, park)
+        else:
+            await run.recorded()  # it may have been refused before it came to wait for that
+            await self.finish(record, outcome, run.steps)
+
     async def _within_deadline(self, run: Run) -> Outcome:
         deadline = run.request.deadline
         left = (deadline - datetime.now(UTC)).total_seconds() if deadline else None
         if left is None or left > 0:
             try:
                 async with asyncio.timeout(left) as clock:
-                    self._clocks[run.key] = clock
+                    self._clocks[clock] = run.key
                     return await self._engine.execute(run)
             except TimeoutError:
                 if not clock.expired():
                     raise
             finally:
-                self._clocks.pop(run.key, None)
+                del self._clocks[clock]
         # A cancelled run ends up here too, but its outcome is on record already, and stands.
         late = "the deadline passed before the run could finish"
         return failure("failed", "deadline_exceeded", late, **run.progress)
@@ -156,9 +177,10 @@ class Runner:
         self._waker.look()
 
     async def _on_stop(self, message: Msg) -> None:
-        clock = self._clocks.get(RunKey(*wire.load(message.data)))
-        if clock and not clock.expired():
-            clock.reschedule(0)
+        stopped = RunKey(*wire.load(message.data))
+        for clock, key in self._clocks.items():
+            if key == stopped and not clock.expired():
+                clock.reschedule(0)
 
 
 def _cut_short(outcome: Outcome, steps: list[JsonObject]) -> tuple[Outcome, list[JsonObject]]:

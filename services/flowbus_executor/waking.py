@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import nats.js.errors
 
-from flowbus import subjects, wire
-from flowbus.connection import translated
+from flowbus._internal import subjects, wire
+from flowbus._internal.connection import translated
 from flowbus.errors import BadRequest, Unavailable
 from flowbus.messages.base import RunId, Strict, Version
 from flowbus_executor.records import Records, RunKey

@@ -6,7 +6,8 @@ from urllib.parse import quote
 from fastapi import Response
 from pydantic import Field
 
-from flowbus import BadRequest, Unavailable, wire
+from flowbus import BadRequest, Unavailable
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject, Name, Reply, Strict
 from flowbus.messages.knowledge import (
     DocumentFormat,

@@ -14,8 +14,9 @@ from nats.aio.msg import Msg
 from nats.js.api import RawStreamMsg
 from pydantic import Field
 
-from flowbus import BadRequest, FlowbusError, Unavailable, subjects, wire
-from flowbus.connection import translated
+from flowbus import BadRequest, FlowbusError, Unavailable
+from flowbus._internal import subjects, wire
+from flowbus._internal.connection import translated
 from flowbus.messages.base import Strict
 from flowbus_gateway.exchange import Exchange, authenticated
 from flowbus_gateway.responses import Failed

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from flowbus import subjects
+from flowbus._internal import subjects
 from flowbus.messages.base import Failure, JsonObject
 from flowbus_gateway.route import TENANT_HEADER, Route
 

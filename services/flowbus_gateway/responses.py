@@ -7,7 +7,8 @@ from typing import Any
 
 from fastapi import Response
 
-from flowbus import FlowbusError, wire
+from flowbus import FlowbusError
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 
 _STATUSES = {

@@ -11,7 +11,8 @@ from urllib.parse import urlencode
 from fastapi import Response
 from pydantic import Field
 
-from flowbus import BadRequest, RunResult, Timeout, TooLarge, wire
+from flowbus import BadRequest, RunResult, Timeout, TooLarge
+from flowbus._internal import wire
 from flowbus.messages.base import DottedName, JsonObject, Reply, RunId, Strict
 from flowbus.messages.runs import GetRun, RequestId, RunRequest
 from flowbus_gateway.events import LAST_EVENT_ID, RESUMING, Feed, event_stream, frame

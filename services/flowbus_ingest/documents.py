@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from uuid import UUID
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.knowledge import DocumentError
 from flowbus_ingest import indexes
 from flowbus_ingest.positions import Position

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.knowledge import GraphExtraction
 from flowbus_flows import Schema, UnusableReply, compile_template, includes, read_reply

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from flowbus import subjects, wire
+from flowbus._internal import subjects, wire
 from flowbus.errors import BadRequest, NotFound, TooLarge
 from flowbus.messages.knowledge import (
     DocumentError,

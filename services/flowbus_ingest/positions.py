@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from nats.js import JetStreamContext, api
 
-from flowbus import subjects
-from flowbus.connection import translated
+from flowbus._internal import subjects
+from flowbus._internal.connection import translated
 from flowbus_runtime.delivery import Delivery
 
 

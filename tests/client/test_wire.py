@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowbus import BadRequest, FlowbusError, QueueFull, Unavailable, errors, wire
+from flowbus import BadRequest, FlowbusError, QueueFull, Unavailable, errors
+from flowbus._internal import wire
 from flowbus.messages.results import RunResult
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)

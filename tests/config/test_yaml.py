@@ -3,7 +3,8 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowbus import BadRequest, wire
+from flowbus import BadRequest
+from flowbus._internal import wire
 from flowbus_flows.files import parse_yaml, to_yaml
 
 quick = settings(derandomize=True, max_examples=80, deadline=None, database=None)

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.definitions import FlowDefinition
 from flowbus.messages.tools import ToolDeclaration

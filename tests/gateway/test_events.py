@@ -1,6 +1,6 @@
 import pytest
 
-from flowbus import subjects, wire
+from flowbus._internal import subjects, wire
 from flowbus.messages.keys import CreateKey, RevokeKey
 from tests.gateway.clients import bearer, listening, ok, problem, start_gateway
 

@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from flowbus import QueueFull, subjects
+from flowbus import QueueFull
+from flowbus._internal import subjects
 from flowbus.testing import Fault
 from flowbus_runtime.streams import CONSUMER
 from tests.ingest.samples import numbered

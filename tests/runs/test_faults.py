@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+import asyncpg
 import httpx
 import pytest
 
@@ -93,6 +94,26 @@ async def test_killing_an_executor_amid_a_thousand_runs_loses_none(fleet, provid
         assert (results[0]["verdict"], results[0]["execution"]) == ("ok", 1)
         assert all(result == results[0] for result in results)
     await asyncio.gather(*(victim.start() for victim in fleet.executors[:2]))
+
+
+async def test_no_model_is_called_until_the_run_is_on_record(fleet, provider):
+    caller = await Caller(await ready_tenant(fleet, provider)).listen()
+    provider.script = GOOD
+    blocked = """SELECT count(*) FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+        WHERE NOT l.granted AND a.datname = current_database() AND a.query LIKE '%INSERT INTO%'
+        AND a.query_start < clock_timestamp() - interval '0.3 seconds'"""
+    holder, watcher = [await asyncpg.connect(fleet.database_url) for _ in range(2)]
+    async with holder.transaction():
+        await holder.execute("LOCK executor.executions IN SHARE MODE")
+        await caller.publish("held", request_id="first")
+        await caller.publish("held", request_id="second")
+        await eventually(lambda: watcher.fetchval(blocked))
+        assert provider.requests == []
+    await asyncio.gather(holder.close(), watcher.close())
+
+    for request_id in ("first", "second"):
+        assert (await caller.result("held", request_id))["output"] == GOOD
+    assert len(provider.requests) == 1
 
 
 async def test_a_call_longer_than_the_ack_wait_is_made_once(fleet, provider):

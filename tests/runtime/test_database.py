@@ -1,8 +1,9 @@
 import asyncio
+import traceback
 
 import pytest
 
-from flowbus import BadRequest
+from flowbus import BadRequest, Unavailable
 from flowbus_runtime.batching import Batcher
 from flowbus_runtime.database import open_database
 from flowbus_runtime.migrations import migrate
@@ -27,7 +28,16 @@ async def test_one_bad_row_fails_alone_in_a_group_commit(database_url):
             return [row[0] for row in rows]
 
         batcher = Batcher(write)
-        first, bad, last = (asyncio.create_task(batcher.submit(text)) for text in ("1", "x", "3"))
+        first, bad, last = map(batcher.submit, ("1", "x", "3"))
         assert (await first, await last) == (1, 3)
         with pytest.raises(BadRequest):
             await bad
+
+
+@pytest.mark.parametrize("mark", "/?#")
+async def test_no_piece_of_a_password_is_quoted_from_a_url_that_it_breaks(mark):
+    url = f"postgresql://flowbus:Secr3t{mark}more@127.0.0.1/flowbus"
+    with pytest.raises(Unavailable, match="percent-encode") as raised:
+        async with open_database(url):
+            pass
+    assert "Secr3t" not in "".join(traceback.format_exception(raised.value))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from flowbus import subjects
+from flowbus._internal import subjects
 
 Name = Annotated[str, StringConstraints(pattern=subjects.NAME, max_length=subjects.MAX_NAME)]
 DottedName = Annotated[

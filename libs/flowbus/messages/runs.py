@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NotRequired, Self, TypedDict
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import (
     Cursor,
     Done,

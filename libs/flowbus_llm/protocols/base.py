@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 from uuid import uuid4
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.base import JsonObject
 from flowbus.messages.usage import Usage

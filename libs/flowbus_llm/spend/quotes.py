@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 from flowbus_llm.routes import Caller
 from flowbus_llm.targets import Target

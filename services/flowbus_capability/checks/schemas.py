@@ -1,6 +1,6 @@
 """Whether a schema is enforced. The prompt asks for prose, so only the schema can shape a reply."""
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.base import JsonObject
 from flowbus.messages.facts import Fact

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.facts import Fact
 from flowbus_capability.checks.evidence import (

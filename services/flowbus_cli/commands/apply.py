@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from flowbus import BadRequest, Client, wire
+from flowbus import BadRequest, Client
+from flowbus._internal import wire
 from flowbus.messages.gitops import Applied, Apply
 from flowbus.messages.rollouts import RolloutOptions
 from flowbus_cli import definitions

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from flowbus import subjects
+from flowbus._internal import subjects
 from flowbus_cli import accounts
 from flowbus_cli.stack.files import write_private
 

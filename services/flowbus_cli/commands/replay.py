@@ -16,7 +16,8 @@ from typing import Annotated, Any
 
 import typer
 
-from flowbus import BadRequest, Client, Unavailable, wire
+from flowbus import BadRequest, Client, Unavailable
+from flowbus._internal import wire
 from flowbus.messages.definitions import FlowDefinition
 from flowbus.messages.flows import GetFlow
 from flowbus.messages.objects import DeleteObject

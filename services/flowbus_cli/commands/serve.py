@@ -10,7 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from flowbus import BadRequest, wire
+from flowbus import BadRequest
+from flowbus._internal import wire
 from flowbus_cli import environment
 from flowbus_cli.output import Output
 from flowbus_cli.services import load_service

@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from flowbus import BadRequest, Client, ProviderError, wire
+from flowbus import BadRequest, Client, ProviderError
+from flowbus._internal import wire
 from flowbus.messages.base import Strict
 from flowbus.messages.definitions import FlowDefinition
 from flowbus.messages.judge import Content, JudgeAnswer, Judgement

@@ -1,6 +1,6 @@
 import asyncio
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.base import Confirmation, Page
 from flowbus.messages.gitops import Apply, ApplyReport, Definitions, Export, Exported

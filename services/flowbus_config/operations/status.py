@@ -2,7 +2,7 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from flowbus import subjects
+from flowbus._internal import subjects
 from flowbus.errors import Unavailable
 from flowbus.messages.status import GetOperatorStatus, GetStatus, QueueStatus, ReplicaStatus, Status
 from flowbus_config.store import Store

@@ -1,4 +1,4 @@
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import NotFound
 from flowbus.messages.base import Confirmation, Page
 from flowbus.messages.tools import (

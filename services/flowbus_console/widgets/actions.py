@@ -8,7 +8,7 @@ from typing import cast
 from nicegui import Client, ui
 from pydantic import BaseModel, ValidationError
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import FlowbusError
 from flowbus_console import formats
 from flowbus_console.widgets.layout import box, icon, notice, set_attributes, text

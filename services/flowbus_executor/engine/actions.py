@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 from flowbus_executor.engine.execution import Execution
 from flowbus_executor.engine.stops import NoResult

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import Unavailable
 from flowbus.messages.results import Outcome
 from flowbus_executor.engine.execution import Execution

@@ -7,7 +7,7 @@ from typing import Any
 
 from opentelemetry.trace import Tracer
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 from flowbus.messages.traces import ContextBreakdown
 from flowbus_executor.engine.checkpoints import NOTHING_SAVED, Saved
@@ -140,6 +140,7 @@ class Execution:
 
     async def _chat(self, entry: Entry, request: ModelRequest) -> ChatReply:
         route, caller = request.route, self._caller(request.purpose)
+        await self.run.recorded()
         if request.voice:
             await request.voice.begin(route)
         try:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 from flowbus.messages.definitions import CoordinatorStep, Specialist
 from flowbus_executor.tools import SEARCH_TOOL

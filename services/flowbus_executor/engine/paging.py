@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.base import Page, Reply
 from flowbus_runtime.database import Row

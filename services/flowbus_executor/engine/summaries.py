@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 from flowbus_executor.engine.conversations import History, Said
 from flowbus_executor.engine.execution import Execution, ModelRequest

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.judge import Judgement, RunJudged
 from flowbus_executor.judge.review import case_for
 from flowbus_executor.judge.scoring import Case, score, unscored

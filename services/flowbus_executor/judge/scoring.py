@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 from flowbus.messages.judge import Grade, Judgement
 from flowbus_flows import InvalidInput, Schema, UnusableReply, read_reply

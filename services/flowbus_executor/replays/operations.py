@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from pydantic import Field
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest, NotFound
 from flowbus.messages.base import Done, Page, Strict
 from flowbus.messages.replays import (

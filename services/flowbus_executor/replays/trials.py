@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.messages.base import JsonObject, Problem
 from flowbus.messages.replays import CaseOutcome, CaseResult, ReplayCase
 from flowbus.messages.results import Outcome

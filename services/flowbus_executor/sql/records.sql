@@ -2,17 +2,18 @@
 -- replica that is paused holds no lock.
 
 -- name: start
+-- This and `finish` are sent in batches. $1 says which of the batch a returned row belongs to.
 INSERT INTO executor.executions (
     tenant, run_id, execution, flow, fingerprint, request, request_id, metadata, conversation_id,
     trace_id, retain_content, revision, plan, flow_version, prompt_versions, arm, status, message,
     carrier, deliveries, queued_at, outcome, verdict, error_code, finished_at
 )
 VALUES (
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
-    $22, $23, $22::json #>> '{error,code}', CASE WHEN $17 = 'done' THEN now() END
+    $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
+    $23, $24, $23::json #>> '{error,code}', CASE WHEN $18 = 'done' THEN now() END
 )
 ON CONFLICT DO NOTHING
-RETURNING tenant, message, position;
+RETURNING $1::integer AS number, position;
 
 -- name: finish
 -- The first outcome stands, whoever brings it. A run that is ended while it waits has no message

@@ -12,7 +12,7 @@ from httpx_aiohttp.httpx2 import AiohttpTransport
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.definitions import PermissionClass
 from flowbus.messages.tools import (

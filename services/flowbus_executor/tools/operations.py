@@ -3,7 +3,7 @@
 import asyncio
 from uuid import uuid4
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import ProviderError
 from flowbus.messages.tools import McpOfferObject, ReadMcpOffer
 from flowbus_executor.tools.replies import ToolFailed, ToolReply

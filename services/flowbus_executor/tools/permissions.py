@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple, get_args
 from urllib.parse import urlsplit
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.base import JsonObject
 from flowbus.messages.definitions import FlowDefinition, Permission, PermissionClass

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from flowbus import wire
+from flowbus._internal import wire
 
 MAX_REPLY_BYTES = 2**20
 MAX_SHOWN = 32_000

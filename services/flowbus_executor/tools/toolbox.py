@@ -8,8 +8,8 @@ import nats.errors
 from opentelemetry.trace import StatusCode
 from prometheus_client import Counter
 
-from flowbus import subjects, wire
-from flowbus.connection import translated
+from flowbus._internal import subjects, wire
+from flowbus._internal.connection import translated
 from flowbus.errors import BadRequest, FlowbusError
 from flowbus.messages.base import JsonObject
 from flowbus.messages.knowledge import Search

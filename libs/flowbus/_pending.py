@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from nats.aio.msg import Msg
 
-from flowbus import wire
+from flowbus._internal import wire
 from flowbus.errors import NotFound, Timeout, Unavailable
 from flowbus.messages.results import RunResult
 from flowbus.messages.runs import GetRun
 
 if TYPE_CHECKING:
-    from flowbus.client import Client
+    from flowbus._client import Client
 
 _LOOK_UP_AFTER = 3.0  # seconds without a result before asking, in case a reconnect lost it
 

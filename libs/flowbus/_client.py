@@ -20,8 +20,11 @@ from nats.aio.msg import Msg
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from pydantic import ValidationError
 
-from flowbus import connection, errors, messages, subjects, wire
-from flowbus.batches import DocumentBatch, Watcher
+from flowbus import errors, messages
+from flowbus._batches import DocumentBatch, Watcher
+from flowbus._internal import connection, subjects, wire
+from flowbus._pending import PendingRun, with_output
+from flowbus._tools import ToolFunction, serving
 from flowbus.errors import BadRequest, QueueFull, Unavailable
 from flowbus.messages.base import Failure, JsonObject, Page, Reply, Request
 from flowbus.messages.knowledge import DocumentOptions, QueuedDocument
@@ -29,8 +32,6 @@ from flowbus.messages.objects import PART_BYTES, GetObject, PutObject
 from flowbus.messages.readers import PutReader
 from flowbus.messages.results import RunResult
 from flowbus.messages.runs import RunOptions, RunRequest
-from flowbus.pending import PendingRun, with_output
-from flowbus.tools import ToolFunction, serving
 
 R = TypeVar("R", bound=Reply)
 T = TypeVar("T")

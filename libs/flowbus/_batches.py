@@ -16,7 +16,7 @@ from flowbus.messages.knowledge import (
 )
 
 if TYPE_CHECKING:
-    from flowbus.client import Client
+    from flowbus._client import Client
 
 Watcher = Callable[[DocumentProgress | DocumentSettled], None]
 

@@ -15,13 +15,13 @@ from opentelemetry import context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from flowbus import connection, subjects, wire
+from flowbus._internal import connection, subjects, wire
 from flowbus.errors import FlowbusError, ToolError
 from flowbus.messages.definitions import PermissionClass
 from flowbus.messages.tools import PutTool, ToolDefinition, ToolRequest
 
 if TYPE_CHECKING:
-    from flowbus.client import Client
+    from flowbus._client import Client
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -1,0 +1,1 @@
+"""What the client shares with the services. None of it is public."""
