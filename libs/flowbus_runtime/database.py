@@ -5,13 +5,15 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 from importlib import resources
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import asyncpg
+from pydantic import BaseModel
 
 from flowbus._internal import wire
 from flowbus.errors import BadRequest, Unavailable
 
+M = TypeVar("M", bound=BaseModel)
 Row = asyncpg.Record
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[Row]
@@ -45,6 +47,11 @@ class Queries:
 
     def __getattr__(self, name: str) -> str:
         raise AttributeError(f"no query is named {name}")
+
+
+def model_of(kind: type[M], row: Row) -> M:
+    """The row's columns that are the model's fields."""
+    return kind.model_validate({name: row[name] for name in kind.model_fields})
 
 
 class Line:

@@ -10,7 +10,7 @@ from nats.js import JetStreamContext, api
 
 from flowbus._internal import subjects
 from flowbus._internal.connection import translated
-from flowbus.errors import BadRequest, NotFound
+from flowbus.errors import NotFound
 from flowbus.messages.base import Done, Page
 from flowbus.messages.dead_letters import (
     DeadLetter,
@@ -19,6 +19,7 @@ from flowbus.messages.dead_letters import (
     ListDeadLetters,
     RetryDeadLetter,
 )
+from flowbus_runtime import pages
 from flowbus_runtime.delivery import FIRST_PLACE_HEADER, Delivery
 from flowbus_runtime.rpc import Call
 from flowbus_runtime.streams import DEAD_LETTERS, dead_letter_subject
@@ -44,15 +45,11 @@ async def bury(jetstream: JetStreamContext, delivery: Delivery, reason: str) -> 
 async def list_letters(
     request: ListDeadLetters, call: Call, jetstream: JetStreamContext
 ) -> Page[DeadLetter]:
-    cursor = request.cursor or "1"
-    if not (cursor.isdecimal() and len(cursor) < 19):
-        raise BadRequest("cursor must be the `next` of the last page")
-    items: list[DeadLetter] = []
-    following = await _from(jetstream, call.tenant, int(cursor))
-    while following and len(items) < request.limit:
-        items.append(_describe(following))
-        following = await _from(jetstream, call.tenant, items[-1].dead_letter_id + 1)
-    return Page[DeadLetter](items=items, next=str(following.seq) if following else None)
+    items, last = list[DeadLetter](), max(0, pages.after(request.cursor, 0))
+    while len(items) <= request.limit and (stored := await _from(jetstream, call.tenant, last + 1)):
+        items.append(_describe(stored))
+        last = items[-1].dead_letter_id
+    return pages.page(items, request.limit, (it.dead_letter_id for it in items))
 
 
 async def get_letter(request: GetDeadLetter, call: Call, jetstream: JetStreamContext) -> DeadLetter:

@@ -1,42 +1,51 @@
-"""Keeping a list within one message."""
+"""Lists come in pages that fit a message. A cursor holds the place of the last item shown."""
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import TypeVar
+
+from pydantic import BaseModel, TypeAdapter
 
 from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.base import Page
+from flowbus_runtime.database import Row, model_of
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 
-_ROOM = wire.MAX_MESSAGE_BYTES - 32 * 1024
+NEWEST = 2**63 - 1
+"""Where a list starts that counts down."""
+ROOM = wire.MAX_MESSAGE_BYTES - 32 * 1024
+
+
+def after(cursor: str | None, start: T) -> T:
+    """The place after which the wanted page begins. Without a cursor, that is `start`."""
+    if cursor is None:
+        return start
+    try:
+        return TypeAdapter(type(start)).validate_python(
+            wire.parse(base64.urlsafe_b64decode(cursor))
+        )
+    except (ValueError, BadRequest):
+        raise BadRequest("cursor must be the `next` of the last page") from None
+
+
+def page(items: Sequence[T], limit: int, places: Iterable[object]) -> Page[T]:
+    """Give it one item more than `limit`, if there is one, and each item's place in the order."""
+    shown = fitting(items[:limit]) or list(items[:1])
+    if len(shown) == len(items):
+        return Page(items=shown)
+    last = list(places)[len(shown) - 1]
+    return Page(items=shown, next=base64.urlsafe_b64encode(wire.dump(last)).decode())
+
+
+def of_rows(kind: type[M], rows: Sequence[Row], limit: int, place: str = "position") -> Page[M]:
+    """A page of rows that are the items as they stand, in the order of the column `place`."""
+    return page([model_of(kind, row) for row in rows], limit, (row[place] for row in rows))
 
 
 def fitting(items: Sequence[T]) -> list[T]:
     sizes = accumulate(len(wire.dump(item)) + 1 for item in items)
-    return [item for item, size in zip(items, sizes, strict=True) if size <= _ROOM]
-
-
-def page(items: Sequence[T], limit: int, start_of: Callable[[int], object]) -> Page[T]:
-    """Make a page from up to `limit + 1` items. `start_of` says where the nth of them is."""
-    shown = fitting(items[:limit])
-    if len(shown) == len(items):
-        return Page(items=shown)
-    return Page(
-        items=shown, next=base64.urlsafe_b64encode(wire.dump(start_of(len(shown)))).decode()
-    )
-
-
-def start(cursor: str | None, default: T) -> T:
-    """Where the page that a cursor asks for starts."""
-    if cursor is None:
-        return default
-    try:
-        found = wire.parse(base64.urlsafe_b64decode(cursor))
-    except (ValueError, BadRequest):
-        found = None
-    if not isinstance(found, type(default)):
-        raise BadRequest("cursor must be the `next` of the last page")
-    return found
+    return [item for item, size in zip(items, sizes, strict=True) if size <= ROOM]

@@ -19,7 +19,6 @@ from flowbus_runtime.tasks import Signal
 
 _SQL = Queries(__package__, "sql/probes.sql")
 _REREAD_SECONDS = 0.25
-_NEWEST = 2**63 - 1
 
 
 class Job(BaseModel):
@@ -117,12 +116,12 @@ class Reports:
                 await self._finished.wait(_REREAD_SECONDS)
 
     async def list(self, tenant: str, request: ListProbes) -> Page[Probe]:
-        below = min(max(pages.start(request.cursor, _NEWEST), 0), _NEWEST)
+        below = pages.after(request.cursor, pages.NEWEST)
         rows = await self._database.fetch(
             _SQL.list, tenant, below, request.instance, request.model, request.limit + 1
         )
         reports = [Probe.model_validate(row["report"]) for row in rows]
-        return pages.page(reports, request.limit, lambda place: rows[place]["position"] + 1)
+        return pages.page(reports, request.limit, (row["position"] for row in rows))
 
     async def sweep(self) -> None:
         """Drop old reports, and those of instances that were deleted or now lead elsewhere."""

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowbus._internal import wire
-from flowbus.errors import BadRequest, Conflict, NotFound
+from flowbus.errors import Conflict, NotFound
 from flowbus.messages.base import Done, Page
 from flowbus.messages.results import RunResult
 from flowbus.messages.runs import (
@@ -25,10 +25,15 @@ from flowbus_executor.engine import Engine
 from flowbus_executor.records import Record
 from flowbus_executor.results import Results
 from flowbus_executor.runner import Runner
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 from flowbus_runtime.database import Database, Queries, Row
 
 _SQL = Queries(__package__, "sql/history.sql")
+
+
+class _Place(NamedTuple):
+    started_at: datetime | None
+    position: int
 
 
 @dataclass(frozen=True)
@@ -66,18 +71,14 @@ async def get_run(request: GetRun, call: Call, history: History) -> Run:
 
 
 async def list_runs(request: ListRuns, call: Call, history: History) -> Page[RunSummary]:
-    before = _resume_from(request.cursor) if request.cursor else (request.until, 0)
+    before = pages.after(request.cursor, _Place(request.until, 0))
     filters = (request.flow, request.status, request.verdict, request.error_code)
     more_filters = (request.conversation_id, request.metadata)
     rows = await history.database.fetch(
         _SQL.list, call.tenant, *before, request.since, *filters, *more_filters, request.limit + 1
     )
-    page = rows[: request.limit]
-    more = len(rows) > len(page)
-    return Page[RunSummary](
-        items=[RunSummary(**_summary(row)) for row in page],
-        next=f"{page[-1]['started_at'].isoformat()}/{page[-1]['position']}" if more else None,
-    )
+    items = [RunSummary(**_summary(row)) for row in rows]
+    return pages.page(items, request.limit, ((row["started_at"], row["position"]) for row in rows))
 
 
 async def get_stats(request: GetRunStats, call: Call, history: History) -> RunStats:
@@ -119,11 +120,3 @@ def _fitted(run: Run) -> Run:
         if len(wire.dump(run)) > wire.MAX_MESSAGE_BYTES:
             run = run.model_copy(update={part: nothing, "omitted": [*run.omitted, part]})
     return run
-
-
-def _resume_from(cursor: str) -> tuple[datetime, int]:
-    started_at, _, position = cursor.partition("/")
-    try:
-        return datetime.fromisoformat(started_at), int(position)
-    except ValueError as error:
-        raise BadRequest("cursor must be the `next` of the last page") from error

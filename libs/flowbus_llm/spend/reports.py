@@ -4,7 +4,6 @@ from dataclasses import asdict
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-from flowbus.errors import BadRequest
 from flowbus.messages.base import Page
 from flowbus.messages.budgets import (
     Budget,
@@ -16,8 +15,8 @@ from flowbus.messages.budgets import (
 )
 from flowbus_llm.spend.budgets import BudgetEntry, Use, has_rate, uses_of
 from flowbus_llm.spend.queries import SQL
-from flowbus_runtime import Call, Service
-from flowbus_runtime.database import Database, Row
+from flowbus_runtime import Call, Service, pages
+from flowbus_runtime.database import Database, model_of
 
 _DEFAULT_SPAN = timedelta(days=29)
 
@@ -25,17 +24,13 @@ _DEFAULT_SPAN = timedelta(days=29)
 async def get_usage(request: GetUsage, call: Call, service: Service[Any]) -> UsageReport:
     until = request.until or datetime.now(UTC).date()
     since = request.since or max(until, date.min + _DEFAULT_SPAN) - _DEFAULT_SPAN
-    by, offset, limit = request.dimensions, _offset(request.cursor), request.limit
+    by, offset, limit = request.dimensions, pages.after(request.cursor, 0), request.limit
     total, *rows = await service.database.fetch(
         SQL.report, call.tenant, by, since, until, request.flow, request.instance, offset, limit + 1
     )
-    return UsageReport(
-        since=since,
-        until=until,
-        total=_usage(total),
-        items=[_usage(row) for row in rows[:limit]],
-        next=str(offset + limit) if len(rows) > limit else None,
-    )
+    items = [model_of(UsageRow, row) for row in rows]
+    page = pages.page(items, limit, range(offset + 1, offset + 1 + limit))
+    return UsageReport(since=since, until=until, total=model_of(UsageRow, total), **dict(page))
 
 
 async def get_budget_status(
@@ -54,13 +49,3 @@ async def purge(database: Database, tenant: str) -> None:
 def _use(budget: Budget, use: Use) -> BudgetUse:
     uncounted = () if has_rate(budget) else ("requests_last_minute", "tokens_last_minute")
     return BudgetUse(budget=budget, **asdict(use) | dict.fromkeys(uncounted))
-
-
-def _usage(row: Row) -> UsageRow:
-    return UsageRow.model_validate({field: row[field] for field in UsageRow.model_fields})
-
-
-def _offset(cursor: str | None) -> int:
-    if cursor is not None and not (cursor.isdecimal() and len(cursor) < 10):
-        raise BadRequest("cursor must be the `next` of the last page")
-    return int(cursor or 0)

@@ -37,7 +37,7 @@ async def list_providers(
 
 
 async def list_catalog(request: ListCatalog, call: Call, service: Service[Settings]) -> Page[Model]:
-    vendor, start = profile_of(request.type).catalog, pages.start(request.cursor, "")
+    vendor, after = profile_of(request.type).catalog, pages.after(request.cursor, "")
     shared = (await service.replica.config(call.tenant)).shared
 
     def look_up() -> Page[Model]:
@@ -49,9 +49,9 @@ async def list_catalog(request: ListCatalog, call: Call, service: Service[Settin
                 mode=mode_of(model),
                 capabilities=_every_fact(facts.catalogued(shared, request.type, model, vendor)),
             )
-            for model in sorted(id for id in ids if id >= start)[: request.limit + 1]
+            for model in sorted(id for id in ids if id > after)[: request.limit + 1]
         ]
-        return pages.page(models, request.limit, lambda place: models[place].id)
+        return pages.page(models, request.limit, (it.id for it in models))
 
     return await asyncio.to_thread(look_up)
 
@@ -59,7 +59,7 @@ async def list_catalog(request: ListCatalog, call: Call, service: Service[Settin
 async def list_models(
     request: ListModels, call: Call, service: Service[Settings]
 ) -> Page[InstanceModel]:
-    config, start = await service.replica.config(call.tenant), pages.start(request.cursor, "")
+    config, after = await service.replica.config(call.tenant), pages.after(request.cursor, "")
     names = [name for name, it in config.own.all(InstanceEntry).items() if it.type != LOCAL]
     endpoints = [
         endpoint_for(config, service.keyring, name)
@@ -73,9 +73,9 @@ async def list_models(
             for model, mode in _heard_of(config.own, endpoint).items()
             if request.mode in (None, mode)
         }
-        keys = sorted(key for key in found if key >= start)[: request.limit + 1]
+        keys = sorted(key for key in found if key > after)[: request.limit + 1]
         models = [_model(config, *found[key]) for key in keys]
-        return pages.page(models, request.limit, keys.__getitem__)
+        return pages.page(models, request.limit, keys)
 
     return await asyncio.to_thread(look_up)
 

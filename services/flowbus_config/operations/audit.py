@@ -1,17 +1,15 @@
 from flowbus.messages.audit import AuditEntry, ListAudit, ListOperatorAudit, RecordAudit
 from flowbus.messages.base import Done, Page
 from flowbus_config.change import AUDIT
-from flowbus_config.paging import below, page
 from flowbus_config.store import Store
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 
 
 async def list_audit(request: ListAudit, call: Call, store: Store) -> Page[AuditEntry]:
     filters = (request.action, request.target, request.actor, request.since)
-    rows = await store.database.fetch(
-        AUDIT.list, call.tenant, below(request.cursor), *filters, request.limit + 1
-    )
-    return page([AuditEntry(**dict(row)) for row in rows], request.limit, lambda it: it.audit_id)
+    after = pages.after(request.cursor, pages.NEWEST)
+    rows = await store.database.fetch(AUDIT.list, call.tenant, after, *filters, request.limit + 1)
+    return pages.of_rows(AuditEntry, rows, request.limit, "audit_id")
 
 
 async def list_operator_audit(

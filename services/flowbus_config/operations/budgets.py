@@ -12,10 +12,9 @@ from flowbus.messages.budgets import (
     PutBudget,
 )
 from flowbus_config.change import Change
-from flowbus_config.paging import page
 from flowbus_config.store import Store
 from flowbus_llm.spend import WHOLE_TENANT, BudgetEntry
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 from flowbus_runtime.entries import InstanceEntry
 from flowbus_runtime.snapshot import TenantConfig
 
@@ -47,10 +46,9 @@ async def get_budget(request: GetBudget, call: Call, store: Store) -> Budget:
 
 async def list_budgets(request: ListBudgets, call: Call, store: Store) -> Page[Budget]:
     entries = (await store.config(call.tenant)).own.all(BudgetEntry).values()
-    budgets = sorted((entry.budget for entry in entries), key=_place)
-    return page(
-        [it for it in budgets if _place(it) > (request.cursor or "")], request.limit, _place
-    )
+    after = pages.after(request.cursor, "")
+    budgets = sorted((it.budget for it in entries if _place(it.budget) > after), key=_place)
+    return pages.page(budgets, request.limit, map(_place, budgets))
 
 
 async def delete_budget(request: DeleteBudget, call: Call, store: Store) -> Confirmation:

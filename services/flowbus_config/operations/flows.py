@@ -17,10 +17,9 @@ from flowbus.messages.flows import (
     PutFlow,
 )
 from flowbus_config import flows
-from flowbus_config.paging import below, page
 from flowbus_config.store import Store
 from flowbus_config.versions import FLOWS, content_hash
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 from flowbus_runtime.database import Row
 from flowbus_runtime.entries import FlowEntry, FlowVersionEntry
 from flowbus_runtime.snapshot import TenantConfig
@@ -78,21 +77,21 @@ async def get_flow(request: GetFlow, call: Call, store: Store) -> Flow:
 
 
 async def list_flows(request: ListFlows, call: Call, store: Store) -> Page[FlowSummary]:
-    config, after = await store.config(call.tenant), request.cursor or ""
+    config, after = await store.config(call.tenant), pages.after(request.cursor, "")
     latest = await FLOWS.latest(store.database, call.tenant, after, request.limit + 1)
     names = sorted({*latest, *(name for name in config.shared.all(FlowEntry) if name > after)})
     items = [_summary(name, latest.get(name), config) for name in names]
-    return page(items, request.limit, lambda it: it.name)
+    return pages.page(items, request.limit, (it.name for it in items))
 
 
 async def list_versions(request: ListFlowVersions, call: Call, store: Store) -> Page[FlowVersion]:
     config = await store.config(call.tenant)
     if not config.shared.get(FlowEntry, request.name):
         await FLOWS.get(store.database, call.tenant, request.name)
-    rows = await FLOWS.history(
-        store.database, call.tenant, request.name, below(request.cursor), request.limit + 1
-    )
-    return page([_version(row, config) for row in rows], request.limit, lambda it: it.version)
+    after = pages.after(request.cursor, pages.NEWEST)
+    rows = await FLOWS.history(store.database, call.tenant, request.name, after, request.limit + 1)
+    items = [_version(row, config) for row in rows]
+    return pages.page(items, request.limit, (it.version for it in items))
 
 
 def _version(row: Row, config: TenantConfig) -> FlowVersion:

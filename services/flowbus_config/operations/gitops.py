@@ -1,4 +1,5 @@
 import asyncio
+from typing import Any
 
 from flowbus._internal import wire
 from flowbus.errors import BadRequest
@@ -7,10 +8,9 @@ from flowbus.messages.gitops import Apply, ApplyReport, Definitions, Export, Exp
 from flowbus.messages.tools import PutMcpServer
 from flowbus_config import mcp_servers
 from flowbus_config.gitops import Application, in_force
-from flowbus_config.paging import page
 from flowbus_config.store import Store
 from flowbus_config.versions import content_hash
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 
 _MAX_DEFINITIONS_BYTES = 32 * 2**20
 
@@ -50,15 +50,16 @@ async def _listings(
 
 
 async def export(request: Export, call: Call, store: Store) -> Page[Exported]:
-    own, items, size = (await store.config(call.tenant)).own, list[Exported](), 0
+    own, after = (await store.config(call.tenant)).own, pages.after(request.cursor, "")
     keyed = {(it.kind, it.name) for it in own.by_id.values() if it.value.get("sealed_key")}
-    limit = request.limit
-    for (kind, name), content in sorted(in_force(own).items()):
-        if f"{kind}/{name}" > (request.cursor or "") and len(items) <= limit:
-            definition = {"key": name, "content": content} if kind == "prompt" else content
-            facts = {"hash": content_hash(content), "has_key": (kind, name) in keyed}
-            items.append(Exported(kind=kind, name=name, definition=definition, **facts))
-            size += len(wire.dump(items[-1])) + 1
-            if size > wire.MAX_MESSAGE_BYTES - 1024:
-                limit = max(1, min(limit, len(items) - 1))
-    return page(items, limit, lambda it: f"{it.kind}/{it.name}")
+    contents = in_force(own)
+    keys = sorted(key for key in contents if "/".join(key) > after)[: request.limit + 1]
+    items = [_exported(*key, contents[key], has_key=key in keyed) for key in keys]
+    return pages.page(items, request.limit, map("/".join, keys))
+
+
+def _exported(kind: str, name: str, content: Any, *, has_key: bool) -> Exported:
+    definition = {"key": name, "content": content} if kind == "prompt" else content
+    return Exported(
+        kind=kind, name=name, definition=definition, hash=content_hash(content), has_key=has_key
+    )

@@ -9,10 +9,9 @@ from flowbus.messages.instances import (
     PutInstance,
 )
 from flowbus_config import instances
-from flowbus_config.paging import page
 from flowbus_config.store import Store
 from flowbus_config.versions import INSTANCES
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 from flowbus_runtime.database import Row
 from flowbus_runtime.entries import InstanceEntry
 
@@ -34,10 +33,10 @@ async def get_instance(request: GetInstance, call: Call, store: Store) -> Instan
 async def list_instances(request: ListInstances, call: Call, store: Store) -> Page[Instance]:
     entries = (await store.config(call.tenant)).own.all(InstanceEntry)
     rows = await INSTANCES.latest(
-        store.database, call.tenant, request.cursor or "", request.limit + 1
+        store.database, call.tenant, pages.after(request.cursor, ""), request.limit + 1
     )
     items = [_instance(entries[name], row) for name, row in rows.items() if name in entries]
-    return page(items, request.limit, lambda it: it.name)
+    return pages.page(items, request.limit, (it.name for it in items))
 
 
 async def delete_instance(request: DeleteInstance, call: Call, store: Store) -> Confirmation:

@@ -21,9 +21,8 @@ from flowbus.messages.keys import (
     RevokeOperatorKey,
 )
 from flowbus_config.change import Change
-from flowbus_config.paging import below, page
 from flowbus_config.store import Store
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 from flowbus_runtime.access import KeyEntry, key_hash, new_key
 from flowbus_runtime.database import Queries, Row
 from flowbus_runtime.entries import SHARED
@@ -105,11 +104,10 @@ async def _get(key_id: str, call: Call, store: Store) -> ApiKey:
 
 
 async def _list(request: ListKeys | ListOperatorKeys, call: Call, store: Store) -> Page[ApiKey]:
-    arguments = (_tenant(call), below(request.cursor), request.limit + 1)
+    arguments = (_tenant(call), pages.after(request.cursor, pages.NEWEST), request.limit + 1)
     rows = await store.database.fetch(_SQL.list, *arguments)
-    positions = {row["key_id"]: row["position"] for row in rows}
     keys = [ApiKey(**_described(row)) for row in rows]
-    return page(keys, request.limit, lambda key: positions[key.key_id])
+    return pages.page(keys, request.limit, (row["position"] for row in rows))
 
 
 async def _revoke(request: RevokeKey | RevokeOperatorKey, call: Call, store: Store) -> ChangedKey:

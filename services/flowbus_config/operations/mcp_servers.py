@@ -10,9 +10,8 @@ from flowbus.messages.tools import (
 )
 from flowbus_config import mcp_servers
 from flowbus_config.mcp_servers import MCP_SERVERS
-from flowbus_config.paging import page
 from flowbus_config.store import Store
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 from flowbus_runtime.database import Row
 from flowbus_runtime.registry import McpServerEntry
 from flowbus_runtime.snapshot import Manifest
@@ -41,11 +40,11 @@ async def get_server(request: GetMcpServer, call: Call, store: Store) -> McpServ
 
 
 async def list_servers(request: ListMcpServers, call: Call, store: Store) -> Page[McpServer]:
-    own, after = (await store.config(call.tenant)).own, request.cursor or ""
+    own, after = (await store.config(call.tenant)).own, pages.after(request.cursor, "")
     entries = own.all(McpServerEntry)
     rows = await MCP_SERVERS.latest(store.database, call.tenant, after, request.limit + 1)
     items = [_server(own, entries[name], row) for name, row in rows.items() if name in entries]
-    return page(items, request.limit, lambda it: it.name)
+    return pages.page(items, request.limit, (it.name for it in items))
 
 
 async def delete_server(request: DeleteMcpServer, call: Call, store: Store) -> Confirmation:

@@ -17,10 +17,9 @@ from flowbus.messages.prompts import (
     RollBackPrompt,
 )
 from flowbus_config import prompts
-from flowbus_config.paging import below, page
 from flowbus_config.store import Store
 from flowbus_config.versions import PROMPTS, content_hash, difference
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 from flowbus_runtime.database import Row
 from flowbus_runtime.entries import PromptEntry
 from flowbus_runtime.snapshot import TenantConfig
@@ -61,12 +60,12 @@ async def get_prompt(request: GetPrompt, call: Call, store: Store) -> Prompt:
 
 
 async def list_prompts(request: ListPrompts, call: Call, store: Store) -> Page[PromptSummary]:
-    config, after = await store.config(call.tenant), request.cursor or ""
+    config, after = await store.config(call.tenant), pages.after(request.cursor, "")
     latest = await PROMPTS.latest(store.database, call.tenant, after, request.limit + 1)
     keys = sorted({*latest, *(key for key in config.shared.all(PromptEntry) if key > after)})
     users = store.checks.users(config)
     items = [_summary(key, latest.get(key), config, users) for key in keys]
-    return page(items, request.limit, lambda it: it.key)
+    return pages.page(items, request.limit, (it.key for it in items))
 
 
 async def list_versions(
@@ -75,10 +74,10 @@ async def list_versions(
     config = await store.config(call.tenant)
     if not config.shared.get(PromptEntry, request.key):
         await PROMPTS.get(store.database, call.tenant, request.key)
-    rows = await PROMPTS.history(
-        store.database, call.tenant, request.key, below(request.cursor), request.limit + 1
-    )
-    return page([_version(row, config) for row in rows], request.limit, lambda it: it.version)
+    after = pages.after(request.cursor, pages.NEWEST)
+    rows = await PROMPTS.history(store.database, call.tenant, request.key, after, request.limit + 1)
+    items = [_version(row, config) for row in rows]
+    return pages.page(items, request.limit, (it.version for it in items))
 
 
 async def diff_prompt(request: DiffPrompt, call: Call, store: Store) -> Difference:

@@ -14,11 +14,11 @@ from flowbus.messages.rollouts import (
     StartRollout,
 )
 from flowbus_config import flows, gitops, prompts, rollouts
-from flowbus_config.paging import below, page
 from flowbus_config.rollouts import SQL
 from flowbus_config.store import Store
 from flowbus_config.versions import Reader
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
+from flowbus_runtime.database import model_of
 from flowbus_runtime.rollouts import (
     Candidate,
     Decision,
@@ -49,14 +49,9 @@ async def get_rollout(request: GetRollout, call: Call, store: Store) -> Rollout:
 
 async def list_rollouts(request: ListRollouts, call: Call, store: Store) -> Page[RolloutSummary]:
     filters = (request.prompt, request.flow, request.status)
-    rows = await store.database.fetch(
-        SQL.list, call.tenant, below(request.cursor), *filters, request.limit + 1
-    )
-    places = {row["rollout_id"]: row["place"] for row in rows}
-    items = [
-        RolloutSummary(**{name: row[name] for name in RolloutSummary.model_fields}) for row in rows
-    ]
-    return page(items, request.limit, lambda it: places[it.rollout_id])
+    after = pages.after(request.cursor, pages.NEWEST)
+    rows = await store.database.fetch(SQL.list, call.tenant, after, *filters, request.limit + 1)
+    return pages.of_rows(RolloutSummary, rows, request.limit)
 
 
 async def abort_rollout(request: AbortRollout, call: Call, store: Store) -> ChangedRollout:
@@ -130,7 +125,7 @@ async def _apply(report: ReportRollout, decision: Decision, call: Call, store: S
 async def _read(reader: Reader, tenant: str, rollout_id: str) -> Rollout:
     if (row := await reader.fetchrow(SQL.get, tenant, rollout_id)) is None:
         raise NotFound(f"there is no rollout {rollout_id}; see rollouts.list")
-    return Rollout(**{name: row[name] for name in Rollout.model_fields})
+    return model_of(Rollout, row)
 
 
 def _changed(rollout: Rollout, confirmation: Confirmation) -> ChangedRollout:

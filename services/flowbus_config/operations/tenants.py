@@ -9,9 +9,8 @@ from flowbus.messages.tenants import (
     TenantChanged,
 )
 from flowbus_config import tenants
-from flowbus_config.paging import page
 from flowbus_config.store import Store
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 from flowbus_runtime.database import Row
 from flowbus_runtime.entries import SHARED, TenantEntry
 from flowbus_runtime.snapshot import Snapshot
@@ -29,9 +28,11 @@ async def get_tenant(request: GetTenant, call: Call, store: Store) -> Tenant:
 
 
 async def list_tenants(request: ListTenants, call: Call, store: Store) -> Page[Tenant]:
-    rows = await store.database.fetch(tenants.SQL.list, request.cursor or "", request.limit + 1)
+    after = pages.after(request.cursor, "")
+    rows = await store.database.fetch(tenants.SQL.list, after, request.limit + 1)
     snapshot = await store.snapshot()
-    return page([_tenant(row, snapshot) for row in rows], request.limit, lambda it: it.name)
+    items = [_tenant(row, snapshot) for row in rows]
+    return pages.page(items, request.limit, (it.name for it in items))
 
 
 async def delete_tenant(request: DeleteTenant, call: Call, store: Store) -> Confirmation:

@@ -1,4 +1,3 @@
-from flowbus._internal import wire
 from flowbus.errors import NotFound
 from flowbus.messages.base import Confirmation, Page
 from flowbus.messages.tools import (
@@ -11,11 +10,10 @@ from flowbus.messages.tools import (
     ToolDeclaration,
 )
 from flowbus_config import tools
-from flowbus_config.paging import page
 from flowbus_config.store import Store
 from flowbus_config.tools import TOOLS
 from flowbus_flows.builtin import KB_SEARCH
-from flowbus_runtime import Call
+from flowbus_runtime import Call, pages
 from flowbus_runtime.registry import SnapshotRegistry
 
 
@@ -34,17 +32,16 @@ async def get_tool(request: GetTool, call: Call, store: Store) -> Tool:
 
 
 async def list_tools(request: ListTools, call: Call, store: Store) -> Page[Tool]:
-    after, limit, size = request.cursor or "", request.limit, 0
-    rows = await TOOLS.latest(store.database, call.tenant, after, limit + 1)
-    items = list[Tool]()
-    for name, tool in sorted((await _offered(call, store)).items()):
-        if name > after and request.server in (None, tool.server) and len(items) <= limit:
-            items.append(
-                Tool(**dict(tool), version=rows[name]["version"] if name in rows else None)
-            )
-            if (size := size + len(wire.dump(items[-1])) + 1) > wire.MAX_MESSAGE_BYTES - 1024:
-                limit = max(1, min(limit, len(items) - 1))
-    return page(items, limit, lambda it: it.name)
+    after, tools = pages.after(request.cursor, ""), await _offered(call, store)
+    rows = await TOOLS.latest(store.database, call.tenant, after, request.limit + 1)
+    names = sorted(
+        name for name, it in tools.items() if name > after and request.server in (None, it.server)
+    )
+    items = [
+        Tool(**dict(tools[name]), version=rows[name]["version"] if name in rows else None)
+        for name in names[: request.limit + 1]
+    ]
+    return pages.page(items, request.limit, names)
 
 
 async def delete_tool(request: DeleteTool, call: Call, store: Store) -> Confirmation:

@@ -11,21 +11,21 @@ FROM json_populate_record(NULL::config.rollouts, $1);
 SELECT * FROM config.rollouts WHERE (tenant, rollout_id) = ($1, $2);
 
 -- name: list
-SELECT rollout_id, place, prompt, flow, version, control_version, replay_id, status, percent,
+SELECT rollout_id, position, prompt, flow, version, control_version, replay_id, status, percent,
        reason, evidence, created_by, created_at, finished_at
 FROM config.rollouts
-WHERE tenant = $1 AND place < $2
+WHERE tenant = $1 AND position < $2
   AND ($3::text IS NULL OR prompt = $3)
   AND ($4::text IS NULL OR flow = $4)
   AND ($5::text IS NULL OR status = $5)
-ORDER BY place DESC
+ORDER BY position DESC
 LIMIT $6;
 
 -- name: rejection
 SELECT CASE WHEN status IN ('rolled_back', 'refused') THEN reason END
 FROM config.rollouts
 WHERE tenant = $1 AND CASE $2 WHEN 'prompt' THEN prompt ELSE flow END = $3 AND version = $4
-ORDER BY place DESC
+ORDER BY position DESC
 LIMIT 1;
 
 -- name: note_evidence

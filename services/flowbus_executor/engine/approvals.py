@@ -12,14 +12,13 @@ from flowbus.messages.approvals import (
 )
 from flowbus.messages.audit import RecordAudit
 from flowbus.messages.base import Page
-from flowbus_executor.engine.paging import item_of, number_in, page_of
 from flowbus_executor.engine.trace import Entry
 from flowbus_executor.engine.world import Decision, Question
 from flowbus_executor.run import Park, Run
 from flowbus_executor.settings import Settings
 from flowbus_executor.waking import Waker
-from flowbus_runtime import Call, Service
-from flowbus_runtime.database import Queries, Row
+from flowbus_runtime import Call, Service, pages
+from flowbus_runtime.database import Queries, Row, model_of
 from flowbus_runtime.delivery import Superseded
 
 _SQL = Queries(__package__, "sql/approvals.sql")
@@ -63,25 +62,26 @@ class Approvals:
         await self._announce(call.tenant, row)
         with suppress(Unavailable):  # it stays noted until the config service is back
             await self._audit(request.approval_id)
-        return item_of(Approval, row)
+        return model_of(Approval, row)
 
     async def get(self, tenant: str, approval_id: str) -> Approval:
         if rows := await self.find(tenant, ListApprovals(status=None), approval_id):
-            return item_of(Approval, rows[0])
+            return model_of(Approval, rows[0])
         raise NotFound(f"there is no approval {approval_id}; see approvals.list")
 
     async def find(
         self, tenant: str, wanted: ListApprovals, approval_id: str | None = None
     ) -> list[Row]:
         filters = (approval_id, wanted.status, wanted.run_id, wanted.flow)
-        page = (number_in(wanted.cursor), wanted.newest_first, wanted.limit + 1)
+        after = pages.after(wanted.cursor, pages.NEWEST if wanted.newest_first else 0)
+        page = (after, wanted.newest_first, wanted.limit + 1)
         return await self._database.fetch(_SQL.list, tenant, *filters, *page)
 
     async def purge(self, tenant: str) -> None:
         await self._database.execute(_SQL.purge, tenant)
 
     async def _announce(self, tenant: str, row: Row) -> None:
-        await self._service.emit(tenant, item_of(ApprovalChanged, row))
+        await self._service.emit(tenant, model_of(ApprovalChanged, row))
 
     async def _audit_leftovers(self) -> None:
         await self._audit(None)
@@ -104,7 +104,7 @@ class Approvals:
 async def list_approvals(
     request: ListApprovals, call: Call, approvals: Approvals
 ) -> Page[Approval]:
-    return page_of(Approval, await approvals.find(call.tenant, request), request.limit)
+    return pages.of_rows(Approval, await approvals.find(call.tenant, request), request.limit)
 
 
 async def get_approval(request: GetApproval, call: Call, approvals: Approvals) -> Approval:

@@ -18,15 +18,14 @@ from flowbus.messages.conversations import (
     Turn,
 )
 from flowbus.messages.traces import ContextBreakdown
-from flowbus_executor.engine.paging import item_of, number_in, page_of
 from flowbus_executor.engine.stops import require_turn
 from flowbus_executor.engine.trace import as_text
 from flowbus_executor.records import Record, RunKey
 from flowbus_executor.run import Park, Run
 from flowbus_executor.settings import Settings
 from flowbus_executor.waking import Waker
-from flowbus_runtime import Call, Service
-from flowbus_runtime.database import Database, Queries, Row
+from flowbus_runtime import Call, Service, pages
+from flowbus_runtime.database import Database, Queries, Row, model_of
 
 _SQL = Queries(__package__, "sql/conversations.sql")
 _MAX_SHOWN = 50_000
@@ -114,16 +113,16 @@ async def get_conversation(
 async def list_conversations(
     request: ListConversations, call: Call, database: Database
 ) -> Page[Conversation]:
-    page = (number_in(request.cursor), request.limit + 1)
+    page = (pages.after(request.cursor, pages.NEWEST), request.limit + 1)
     rows = await database.fetch(_SQL.list, call.tenant, None, *page)
-    return page_of(Conversation, rows, request.limit)
+    return pages.of_rows(Conversation, rows, request.limit)
 
 
 async def list_turns(request: ListTurns, call: Call, database: Database) -> Page[Turn]:
     await _find(database, call.tenant, request.conversation_id)
-    page = (number_in(request.cursor), request.limit + 1, _MAX_SHOWN)
+    page = (pages.after(request.cursor, 0), request.limit + 1, _MAX_SHOWN)
     rows = await database.fetch(_SQL.turns, call.tenant, request.conversation_id, *page)
-    return page_of(Turn, rows, request.limit)
+    return pages.of_rows(Turn, rows, request.limit, "number")
 
 
 async def delete_conversation(request: DeleteConversation, call: Call, database: Database) -> Done:
@@ -134,8 +133,8 @@ async def delete_conversation(request: DeleteConversation, call: Call, database:
 
 
 async def _find(database: Database, tenant: str, conversation_id: str) -> Conversation:
-    if row := await database.fetchrow(_SQL.list, tenant, conversation_id, None, 1):
-        return item_of(Conversation, row)
+    if row := await database.fetchrow(_SQL.list, tenant, conversation_id, pages.NEWEST, 1):
+        return model_of(Conversation, row)
     raise NotFound(f"there is no conversation {conversation_id}; its first run starts it")
 
 

@@ -22,12 +22,11 @@ from flowbus.messages.replays import (
     StartReplay,
 )
 from flowbus_executor.replays.queries import SQL
-from flowbus_executor.replays.replays import Order, Replays, summary_of
-from flowbus_runtime import Call
+from flowbus_executor.replays.replays import Order, Replays
+from flowbus_runtime import Call, pages
 from flowbus_runtime.rollouts import GetCandidate
 
 _MAX_CASES_BYTES = 32 * 2**20
-_PAGE_BYTES = 800 * 1024
 
 
 class _Cases(Strict):
@@ -61,23 +60,19 @@ async def get_replay(request: GetReplay, call: Call, replays: Replays) -> Replay
 
 
 async def list_replays(request: ListReplays, call: Call, replays: Replays) -> Page[ReplaySummary]:
-    before, limit = _place(request.cursor), request.limit
-    rows = await replays.service.database.fetch(
-        SQL.list, call.tenant, before, request.prompt, request.flow, limit + 1
-    )
-    following = str(rows[limit - 1]["place"]) if len(rows) > limit else None
-    return Page(items=[summary_of(row) for row in rows[:limit]], next=following)
+    wanted = (pages.after(request.cursor, pages.NEWEST), request.prompt, request.flow)
+    rows = await replays.service.database.fetch(SQL.list, call.tenant, *wanted, request.limit + 1)
+    return pages.of_rows(ReplaySummary, rows, request.limit)
 
 
 async def list_cases(request: ListReplayCases, call: Call, replays: Replays) -> Page[CaseResult]:
     await replays.summary(call.tenant, request.replay_id)
-    wanted = (_place(request.cursor) or 0, request.changed_only, request.limit, _PAGE_BYTES)
+    wanted = (pages.after(request.cursor, 0), request.changed_only, request.limit, pages.ROOM)
     rows = await replays.service.database.fetch(
         SQL.results, call.tenant, request.replay_id, *wanted
     )
-    fitting = [row["result"] for row in rows[: request.limit] if row["bytes"] <= _PAGE_BYTES]
-    items = [CaseResult.model_validate(result) for result in fitting]
-    return Page(items=items, next=str(items[-1].number) if len(rows) > len(items) else None)
+    items = [CaseResult.model_validate(row["result"]) for row in rows]
+    return pages.page(items, request.limit, (it.number for it in items))
 
 
 async def cancel_replay(request: CancelReplay, call: Call, replays: Replays) -> Replay:
@@ -89,9 +84,3 @@ async def delete_replay(request: DeleteReplay, call: Call, replays: Replays) -> 
     await replays.summary(call.tenant, request.replay_id)
     await replays.service.database.execute(SQL.delete, call.tenant, request.replay_id)
     return Done()
-
-
-def _place(cursor: str | None) -> int | None:
-    if cursor is not None and not (cursor.isdecimal() and len(cursor) < 10):
-        raise BadRequest("cursor must be the `next` of the last page")
-    return None if cursor is None else int(cursor)

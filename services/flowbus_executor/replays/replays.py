@@ -19,7 +19,7 @@ from flowbus_executor.replays.queries import SQL
 from flowbus_executor.settings import Settings
 from flowbus_flows import FlowError, InvalidInput, PreparedFlow, collect
 from flowbus_runtime import Service
-from flowbus_runtime.database import Row
+from flowbus_runtime.database import Row, model_of
 from flowbus_runtime.entries import FlowEntry
 from flowbus_runtime.registry import SnapshotRegistry
 from flowbus_runtime.rollouts import Candidate, WithCandidate
@@ -80,7 +80,7 @@ class Replays:
         self.created.notify()
 
     async def summary(self, tenant: str, replay_id: str) -> ReplaySummary:
-        return summary_of(await self._row(tenant, replay_id))
+        return model_of(ReplaySummary, await self._row(tenant, replay_id))
 
     async def report(self, tenant: str, replay_id: str) -> Replay:
         row = await self._row(tenant, replay_id)
@@ -89,7 +89,7 @@ class Replays:
         for side, figure, count, total in totals["sums"]:
             tallies[side].counts[figure], tallies[side].sums[figure] = count, total
         return Replay(
-            **dict(summary_of(row)),
+            **dict(model_of(ReplaySummary, row)),
             control=tallies["control"].figures(ReplayFigures),
             candidate=tallies["candidate"].figures(ReplayFigures),
             skipped=totals["skipped"],
@@ -146,10 +146,6 @@ class Replays:
                 "first, or give cases"
             )
         return [dict(run) for run in runs]
-
-
-def summary_of(row: Row) -> ReplaySummary:
-    return ReplaySummary.model_validate({name: row[name] for name in ReplaySummary.model_fields})
 
 
 def _given(order: Order, sides: dict[str, Sides]) -> list[JsonObject]:

@@ -35,9 +35,9 @@ SELECT * FROM executor.replays WHERE (tenant, replay_id) = ($1, $2);
 
 -- name: list
 SELECT * FROM executor.replays
-WHERE tenant = $1 AND ($2::bigint IS NULL OR place < $2)
+WHERE tenant = $1 AND position < $2
   AND ($3::text IS NULL OR prompt = $3) AND ($4::text IS NULL OR flow = $4)
-ORDER BY place DESC
+ORDER BY position DESC
 LIMIT $5;
 
 -- name: totals
@@ -68,7 +68,7 @@ LIMIT 1;
 
 -- name: results
 -- As many as are asked for and fit a message, and then one more.
-SELECT result, bytes FROM (
+SELECT result FROM (
     SELECT result, octet_length(result::text) AS size,
            sum(octet_length(result::text)) OVER (ORDER BY number) AS bytes
     FROM executor.replay_cases

@@ -19,11 +19,11 @@ ON CONFLICT DO NOTHING;
 -- name: look
 -- One statement, so that the runs are those that this very evidence lacks.
 SELECT evidence, coalesce(weighings, 0) AS weighings, (
-    SELECT coalesce(json_agg(json_build_array(place, arm, turn, readings) ORDER BY place), '[]')
+    SELECT coalesce(json_agg(json_build_array(position, arm, turn, readings) ORDER BY position), '[]')
     FROM (
         SELECT * FROM executor.rollout_runs
         WHERE (tenant, rollout_id) = ($1, $2) AND NOT weighed
-        ORDER BY place LIMIT $3
+        ORDER BY position LIMIT $3
     ) unweighed
 ) AS runs
 FROM (SELECT) one LEFT JOIN executor.rollouts ON (tenant, rollout_id) = ($1, $2);
@@ -37,7 +37,7 @@ WITH saved AS (
     RETURNING true
 ), marked AS (
     UPDATE executor.rollout_runs SET weighed = true
-    WHERE (tenant, rollout_id) = ($1, $2) AND NOT weighed AND place = ANY ($5::bigint[])
+    WHERE (tenant, rollout_id) = ($1, $2) AND NOT weighed AND position = ANY ($5::bigint[])
       AND EXISTS (SELECT FROM saved)
 )
 SELECT true FROM saved;

@@ -46,10 +46,10 @@ class EvidenceStore:
             for _, label, turn, readings in row["runs"]:
                 arm = Arm.parse(label)
                 evidence.add(Observation(arm.candidate, arm.percent, turn, readings), options)
-            places = [run[0] for run in row["runs"]]
-            saving = (tenant, rollout_id, evidence, row["weighings"], places)
+            positions = [run[0] for run in row["runs"]]
+            saving = (tenant, rollout_id, evidence, row["weighings"], positions)
             if await self._database.fetchval(_SQL.save, *saving):
-                return Weighing(evidence, added=True, more=len(places) == _RUNS_AT_ONCE)
+                return Weighing(evidence, added=True, more=len(positions) == _RUNS_AT_ONCE)
 
     async def known(self) -> list[tuple[str, str]]:
         return [(row[0], row[1]) for row in await self._database.fetch(_SQL.known)]

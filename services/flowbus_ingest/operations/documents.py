@@ -25,20 +25,18 @@ async def get(request: GetDocument, call: Call, library: Library) -> Document:
 
 async def list_(request: ListDocuments, call: Call, library: Library) -> Page[Document]:
     await live_index(library.database, call.tenant, request.kb)
-    first = pages.start(request.cursor, "")
+    after = pages.after(request.cursor, "")
     rows = await library.database.fetch(
-        SQL.describe, call.tenant, request.kb, first, request.status, request.limit + 1
+        SQL.describe, call.tenant, request.kb, after, request.status, request.limit + 1, after
     )
-    found = [Document(**dict(row)) for row in rows]
-    return pages.page(found, request.limit, lambda place: found[place].name)
+    return pages.of_rows(Document, rows, request.limit, "name")
 
 
 async def chunks(request: ListChunks, call: Call, library: Library) -> Page[Chunk]:
     document = await _find(library, call.tenant, request.kb, request.name)
-    first = pages.start(request.cursor, 0)
-    rows = await library.database.fetch(SQL.chunks, document.document_id, first, request.limit + 1)
-    found = [Chunk(**dict(row)) for row in rows]
-    return pages.page(found, request.limit, lambda place: found[place].chunk)
+    after = pages.after(request.cursor, -1)
+    rows = await library.database.fetch(SQL.chunks, document.document_id, after, request.limit + 1)
+    return pages.of_rows(Chunk, rows, request.limit, "chunk")
 
 
 async def delete(request: DeleteDocument, call: Call, library: Library) -> DeletedDocument:
@@ -56,7 +54,7 @@ async def delete(request: DeleteDocument, call: Call, library: Library) -> Delet
 
 
 async def _find(library: Library, tenant: str, kb: str, name: str) -> Document:
-    row = await library.database.fetchrow(SQL.describe, tenant, kb, name, None, 1)
+    row = await library.database.fetchrow(SQL.describe, tenant, kb, name, None, 1, "")
     if row and row["name"] == name:
         return Document(**dict(row))
     await live_index(library.database, tenant, kb)

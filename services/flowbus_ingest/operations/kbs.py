@@ -1,5 +1,7 @@
 """Operations on knowledge bases."""
 
+from typing import NamedTuple
+
 from flowbus.errors import BadRequest, Conflict
 from flowbus.messages.base import Done, Page
 from flowbus.messages.knowledge import (
@@ -34,7 +36,10 @@ from flowbus_runtime.purges import PurgeIngest
 from flowbus_runtime.rpc import Call
 from flowbus_runtime.snapshot import TenantConfig
 
-_EDGE_NUMBERS = 2**16  # more than one chunk can state
+
+class _EdgePlace(NamedTuple):
+    address: int
+    number: int
 
 
 async def put(request: PutKnowledgeBase, call: Call, library: Library) -> KnowledgeBase:
@@ -57,10 +62,10 @@ async def get(request: GetKnowledgeBase, call: Call, library: Library) -> Knowle
 
 
 async def list_(request: ListKnowledgeBases, call: Call, library: Library) -> Page[KnowledgeBase]:
-    first = pages.start(request.cursor, "")
-    rows = await library.database.fetch(SQL.names, call.tenant, first, request.limit + 1)
+    after = pages.after(request.cursor, "")
+    rows = await library.database.fetch(SQL.names, call.tenant, after, request.limit + 1)
     found = [kb for row in rows if (kb := await _describe(library, call.tenant, row["name"]))]
-    return pages.page(found, request.limit, lambda place: found[place].name)
+    return pages.page(found, request.limit, (it.name for it in found))
 
 
 async def delete(request: DeleteKnowledgeBase, call: Call, library: Library) -> Done:
@@ -94,8 +99,8 @@ async def edges(request: ListEdges, call: Call, library: Library) -> Page[Edge]:
     part = entity_key(request.entity or "")
     if request.entity and not part:
         raise BadRequest("entity holds no letter or digit")
-    first = divmod(pages.start(request.cursor, 0), _EDGE_NUMBERS)
-    rows = await library.database.fetch(SQL.edges, index.id, part, *first, request.limit + 1)
+    after = pages.after(request.cursor, _EdgePlace(-1, 0))
+    rows = await library.database.fetch(SQL.edges, index.id, part, *after, request.limit + 1)
     found = [
         Edge(
             chunk=row["address"] % (1 << ORDINAL_BITS),
@@ -103,9 +108,7 @@ async def edges(request: ListEdges, call: Call, library: Library) -> Page[Edge]:
         )
         for row in rows
     ]
-    return pages.page(
-        found, request.limit, lambda n: rows[n]["address"] * _EDGE_NUMBERS + rows[n]["number"]
-    )
+    return pages.page(found, request.limit, ((row["address"], row["number"]) for row in rows))
 
 
 async def purge(request: PurgeIngest, call: Call, library: Library) -> Done:

@@ -55,7 +55,7 @@ WHERE e.document_id = $1 AND NOT e.live AND i.id = e.index_id AND i.state = 'liv
 DELETE FROM ingest.documents WHERE id = $1
 
 -- name: describe
--- Those from the name $3 on, with the status $4 if it is given.
+-- Those from the name $3 on, other than $6, with the status $4 if it is given.
 SELECT d.id::text AS document_id, k.name AS kb, d.name, d.status, d.error, d.request_id,
     d.metadata, d.updated_at, e.title, coalesce(e.characters, 0) AS characters,
     coalesce(e.chunks, 0) AS chunks, coalesce(e.text_warnings || e.graph_warnings, '{}') AS warnings
@@ -63,7 +63,7 @@ FROM ingest.kbs k
 JOIN ingest.indexes i ON i.kb_id = k.id AND i.state = 'live'
 JOIN LATERAL (
     SELECT * FROM ingest.documents
-    WHERE kb_id = k.id AND name >= $3 AND (status = $4 OR $4 IS NULL)
+    WHERE kb_id = k.id AND name >= $3 AND name <> $6 AND (status = $4 OR $4 IS NULL)
     ORDER BY name LIMIT $5
 ) d ON true
 LEFT JOIN ingest.editions e ON e.document_id = d.id AND e.index_id = i.id AND e.live
@@ -75,7 +75,7 @@ SELECT c.ordinal AS chunk, c.text, c.page, c.heading
 FROM ingest.editions e
 JOIN ingest.indexes i ON i.id = e.index_id AND i.state = 'live'
 JOIN ingest.chunks c ON c.edition_id = e.id
-WHERE e.document_id = $1 AND e.live AND c.ordinal >= $2
+WHERE e.document_id = $1 AND e.live AND c.ordinal > $2
 ORDER BY c.ordinal LIMIT $3
 
 -- name: add_to_totals

@@ -36,7 +36,7 @@ INSERT INTO ingest.indexes (kb_id, state, recipe, fresh) VALUES ($1, $2, $3, $4)
 ON CONFLICT (kb_id, state) WHERE state <> 'retired' DO UPDATE SET error = NULL
 
 -- name: names
-SELECT name FROM ingest.kbs WHERE tenant = $1 AND name >= $2 ORDER BY name LIMIT $3
+SELECT name FROM ingest.kbs WHERE tenant = $1 AND name > $2 ORDER BY name LIMIT $3
 
 -- name: describe
 SELECT k.*, live.recipe AS live_recipe, live.chunks, held.edges, held.prompts, counted.*,
@@ -79,5 +79,5 @@ SELECT g.*, d.id::text AS document_id, d.name
 FROM ingest.edges g
 JOIN ingest.editions e ON e.id = g.address >> 24
 JOIN ingest.documents d ON d.id = e.document_id
-WHERE g.index_id = $1 AND strpos(g.entities, $2) > 0 AND (g.address, g.number) >= ($3, $4)
+WHERE g.index_id = $1 AND strpos(g.entities, $2) > 0 AND (g.address, g.number) > ($3, $4)
 ORDER BY g.address, g.number LIMIT $5

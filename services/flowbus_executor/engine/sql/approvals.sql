@@ -44,7 +44,7 @@ SELECT * FROM decided;
 -- name: list
 -- One that its run has not yet come back to is shown as what it has become.
 SELECT * FROM (
-    SELECT a.approval_id, a.number, a.run_id, a.execution, a.flow_id, a.step, a.message, a.tool,
+    SELECT a.approval_id, a.position, a.run_id, a.execution, a.flow_id, a.step, a.message, a.tool,
            a.arguments, a.created_at, a.expires_at, a.decided_at, a.decided_by, a.verified,
            a.comment,
            CASE WHEN a.status <> 'pending' THEN a.status
@@ -57,10 +57,10 @@ SELECT * FROM (
       AND ($3::text IS DISTINCT FROM 'pending' OR a.status = 'pending')  -- for the partial index
       AND ($4::text IS NULL OR a.run_id = $4)
       AND ($5::text IS NULL OR a.flow_id = $5)
-      AND ($6::bigint IS NULL OR CASE WHEN $7 THEN a.number < $6 ELSE a.number > $6 END)
+      AND CASE WHEN $7 THEN a.position < $6 ELSE a.position > $6 END
 ) shown
 WHERE $3 IS NULL OR status = $3
-ORDER BY CASE WHEN $7 THEN -number ELSE number END
+ORDER BY CASE WHEN $7 THEN -position ELSE position END
 LIMIT $8;
 
 -- name: unaudited

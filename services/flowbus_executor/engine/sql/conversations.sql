@@ -75,13 +75,13 @@ WHERE status <> 'done' AND (tenant, run_id, execution) = (
 RETURNING true;
 
 -- name: list
-SELECT conversation_id, number, context, created_at, updated_at, (
+SELECT conversation_id, position, context, created_at, updated_at, (
     SELECT count(*) FROM executor.turns t
     WHERE (t.tenant, t.conversation_id) = (c.tenant, c.conversation_id)
 ) AS turns
 FROM executor.conversations c
-WHERE tenant = $1 AND ($2::text IS NULL OR conversation_id = $2) AND ($3::bigint IS NULL OR number < $3)
-ORDER BY number DESC
+WHERE tenant = $1 AND ($2::text IS NULL OR conversation_id = $2) AND position < $3
+ORDER BY position DESC
 LIMIT $4;
 
 -- name: summary
@@ -95,7 +95,7 @@ WHERE summary IS NOT NULL ORDER BY summarised_turns DESC LIMIT 1;
 SELECT number, run_id, at, left(asked, $5) AS user, left(answered, $5) AS assistant,
        greatest(length(asked), length(answered)) > $5 AS truncated
 FROM executor.turns
-WHERE (tenant, conversation_id) = ($1, $2) AND number > coalesce($3::bigint, 0)
+WHERE (tenant, conversation_id) = ($1, $2) AND number > $3
 ORDER BY number
 LIMIT $4;
 

@@ -1,7 +1,7 @@
 CREATE TABLE executor.replays (
     tenant          text NOT NULL,
     replay_id       text NOT NULL,
-    place           bigint GENERATED ALWAYS AS IDENTITY,
+    position        bigint GENERATED ALWAYS AS IDENTITY,
     status          text NOT NULL DEFAULT 'running',
     prompt          text,
     flow            text,

@@ -16,7 +16,7 @@ CREATE TABLE executor.steps (
 CREATE TABLE executor.approvals (
     tenant      text COLLATE "C" NOT NULL,
     approval_id text COLLATE "C" NOT NULL,
-    number      bigint GENERATED ALWAYS AS IDENTITY,
+    position    bigint GENERATED ALWAYS AS IDENTITY,
     run_id      text COLLATE "C" NOT NULL,
     execution   integer NOT NULL,
     flow_id     text NOT NULL,
@@ -37,8 +37,8 @@ CREATE TABLE executor.approvals (
 );
 
 CREATE INDEX approvals_by_run ON executor.approvals (tenant, run_id, execution);
-CREATE INDEX approvals_in_order ON executor.approvals (tenant, number);
-CREATE INDEX approvals_pending ON executor.approvals (tenant, number) WHERE status = 'pending';
+CREATE INDEX approvals_in_order ON executor.approvals (tenant, position);
+CREATE INDEX approvals_pending ON executor.approvals (tenant, position) WHERE status = 'pending';
 
 -- Decisions on their way to the audit log, which the config service keeps.
 CREATE TABLE executor.unaudited (
@@ -53,14 +53,14 @@ CREATE TABLE executor.unaudited (
 CREATE TABLE executor.conversations (
     tenant          text COLLATE "C" NOT NULL,
     conversation_id text COLLATE "C" NOT NULL,
-    number          bigint GENERATED ALWAYS AS IDENTITY,
+    position        bigint GENERATED ALWAYS AS IDENTITY,
     context         json,
     created_at      timestamptz NOT NULL DEFAULT now(),
     updated_at      timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (tenant, conversation_id)
 );
 
-CREATE INDEX conversations_in_order ON executor.conversations (tenant, number);
+CREATE INDEX conversations_in_order ON executor.conversations (tenant, position);
 CREATE INDEX conversations_by_age ON executor.conversations (updated_at);
 
 CREATE TABLE executor.turns (

@@ -15,7 +15,7 @@ CREATE TABLE executor.rollout_runs (
     run_id     text COLLATE "C" NOT NULL,
     execution  integer NOT NULL,
     part       text NOT NULL,  -- 'outcome', or 'score' for a judge's that came afterwards
-    place      bigint GENERATED ALWAYS AS IDENTITY,
+    position   bigint GENERATED ALWAYS AS IDENTITY,
     arm        text NOT NULL,
     turn       integer NOT NULL,
     readings   json NOT NULL,
@@ -23,5 +23,5 @@ CREATE TABLE executor.rollout_runs (
     PRIMARY KEY (tenant, rollout_id, run_id, execution, part)
 );
 
-CREATE INDEX rollout_runs_to_weigh ON executor.rollout_runs (tenant, rollout_id, place)
+CREATE INDEX rollout_runs_to_weigh ON executor.rollout_runs (tenant, rollout_id, position)
     WHERE NOT weighed;

@@ -2,7 +2,7 @@
 CREATE TABLE config.rollouts (
     tenant          text COLLATE "C" NOT NULL REFERENCES config.tenants ON DELETE CASCADE,
     rollout_id      text NOT NULL,
-    place           bigint GENERATED ALWAYS AS IDENTITY,
+    position        bigint GENERATED ALWAYS AS IDENTITY,
     prompt          text,
     flow            text,
     version         integer NOT NULL,
