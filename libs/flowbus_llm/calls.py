@@ -13,7 +13,6 @@ from flowbus_llm.exchanges import Exchanges, blamed_on
 from flowbus_llm.plans import Plan, plan
 from flowbus_llm.retries import retrying
 from flowbus_llm.routes import Caller
-from flowbus_llm.spend import Outdated
 from flowbus_llm.targets import Target
 
 Resolve = Callable[[], Target]
@@ -81,8 +80,6 @@ class ChatCall:
                     reply = await self._exchanges.chat(
                         planned, self._caller, self._stream and self._forward
                     )
-                except Outdated:
-                    continue
                 except ProviderFailed as failure:
                     self._spent += failure.usage
                     conceded.add(_concession(planned, failure))
@@ -99,7 +96,7 @@ class ChatCall:
             return fit(target)
         with blamed_on(target.endpoint, str(target)):
             planned = fit(await ollama.as_loaded(self._exchanges.transport, target))
-            counted = await ollama.counted_input(self._exchanges.transport, planned)
+        counted = await ollama.counted_input(partial(self._exchanges.count, self._caller), planned)
         return fit(planned.target, counted=counted) if counted else planned
 
     async def _forward(self, event: Delta | Restart) -> None:

@@ -112,8 +112,6 @@ class ChatRequest:
     cache: bool = False
     """Ask for the prompt's prefix to be cached, where a provider needs asking."""
     temperature: float | None = None
-    top_p: float | None = None
-    stop: tuple[str, ...] = ()
     max_output_tokens: int | None = None
     """None takes the model's limit, shrunk to what the window has left."""
 

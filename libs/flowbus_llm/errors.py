@@ -69,12 +69,15 @@ class ProviderFailed(CallError):
         status: int | None = None,
         retry_after: float | None = None,
         usage: Usage = NO_USAGE,
+        quoted: str = "",
     ) -> None:
         super().__init__(message)
         self.cause = cause
         self.status = status
         self.retry_after = retry_after
         self.usage = usage
+        self.quoted = quoted
+        """The provider's own words, without the names that the message adds."""
 
     @property
     def passing(self) -> bool:
@@ -87,8 +90,17 @@ class ProviderFailed(CallError):
 
     def reworded(self, message: str) -> "ProviderFailed":
         return ProviderFailed(
-            message, self.cause, status=self.status, retry_after=self.retry_after, usage=self.usage
+            message,
+            self.cause,
+            status=self.status,
+            retry_after=self.retry_after,
+            usage=self.usage,
+            quoted=self.quoted,
         )
+
+
+class Outdated(Exception):
+    """The instance was changed while the call waited, so its request must be made anew."""
 
 
 @contextmanager
@@ -100,7 +112,7 @@ def as_operation() -> Iterator[None]:
         raise NotFound(str(error)) from None
     except Rejected as error:
         raise BadRequest(str(error)) from None
-    except SecretsUnavailable as error:
+    except (RateLimited, SecretsUnavailable) as error:
         raise Unavailable(str(error)) from None
     except ProviderFailed as error:
         raise ProviderError(str(error)) from None

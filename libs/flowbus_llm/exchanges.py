@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from flowbus.messages.base import JsonObject
-from flowbus.messages.usage import ContextUse, Usage
+from flowbus.messages.usage import NO_USAGE, UNKNOWN_USAGE, ContextUse, Usage
 from flowbus_llm.chat import AssistantMessage, ChatReply, RawTurn, Stream
 from flowbus_llm.errors import ProviderFailed
 from flowbus_llm.instances import Endpoint
@@ -69,6 +69,13 @@ class Exchanges:
             seen.usage = target.tariff.priced(result.usage)
             return replace(result, usage=seen.usage)
 
+    async def count(self, caller: Caller, plan: Plan, call: HttpCall) -> JsonObject:
+        """Have a server read a request's input. Its tokens are booked with the answer."""
+        async with self._metered("count", Quote(caller, plan.target, plan.input_tokens)) as seen:
+            body = await self.transport.fetch(call, plan.target.endpoint.options.timeout_seconds)
+            seen.usage = NO_USAGE
+            return body
+
     async def _answer(
         self, plan: Plan, call: HttpCall, stream: Stream | None, seen: Observation
     ) -> Answer:
@@ -90,7 +97,7 @@ class Exchanges:
             body = assembly.body() if assembly and whole is None else whole
             if body is None:
                 raise ProviderFailed(
-                    "the stream ended before the reply did", "outage", usage=Usage()
+                    "the stream ended before the reply did", "outage", usage=UNKNOWN_USAGE
                 )
             answer = _unwrapped(plan, _checked_for_a_cut(plan, protocol.read(body)))
             if whole is None:
@@ -132,9 +139,13 @@ def blamed_on(endpoint: Endpoint, name: str) -> Iterator[None]:
     try:
         yield
     except ProviderFailed as failure:
-        message = str(failure).replace(endpoint.key, "[key]") if endpoint.key else str(failure)
-        failure.args = (f"{name}: {_UNPRINTABLE.sub(' ', message[:_MAX_MESSAGE])}",)
+        failure.args = (f"{name}: {_presentable(str(failure), endpoint.key)}",)
+        failure.quoted = _presentable(failure.quoted, endpoint.key)
         raise
+
+
+def _presentable(words: str, key: str | None) -> str:
+    return _UNPRINTABLE.sub(" ", (words.replace(key, "[key]") if key else words)[:_MAX_MESSAGE])
 
 
 def _merged(under: JsonObject, over: JsonObject) -> JsonObject:

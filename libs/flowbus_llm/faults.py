@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from flowbus.messages.usage import Usage
 from flowbus_llm.errors import Cause, ProviderFailed
 
 _NO_CREDIT = re.compile(
@@ -53,10 +54,11 @@ def from_status(status: int, headers: Mapping[str, str], body: Any) -> ProviderF
         cause,
         status=status,
         retry_after=_retry_after(headers, detail),
+        quoted=_message(body),
     )
 
 
-def raise_if_error(body: Mapping[str, Any]) -> None:
+def raise_if_error(body: Mapping[str, Any], usage: Usage) -> None:
     """Raise the error that a reply or an event holds although its HTTP status was 200."""
     if error := body.get("error") or (body.get("type") == "error" and body):
         status = _status_of(error)
@@ -69,6 +71,8 @@ def raise_if_error(body: Mapping[str, Any]) -> None:
         f"an error inside HTTP 200: {_message(error)}",
         _cause(status, detail),
         retry_after=_retry_after({}, detail),
+        usage=usage,
+        quoted=_message(error),
     )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from flowbus.messages.usage import Usage
+from flowbus.messages.usage import UNKNOWN_USAGE, Usage
 from flowbus_llm.errors import CallError, ProviderFailed
 from flowbus_llm.routes import Caller
 from flowbus_llm.targets import Target
@@ -23,14 +23,13 @@ _USAGE_ATTRIBUTES = {
     "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
     "cost_usd": "flowbus.cost_usd",
 }
-_UNKNOWN = Usage()
 
 
 @dataclass(slots=True)
 class Observation:
     """What is known of a request so far. Until it ends, its usage is unknown."""
 
-    usage: Usage = _UNKNOWN
+    usage: Usage = UNKNOWN_USAGE
     attributes: dict[str, str | float | list[str] | None] = field(default_factory=dict)
 
 

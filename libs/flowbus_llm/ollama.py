@@ -5,6 +5,7 @@ Its compatible APIs can neither raise nor report that limit, so its own API is a
 
 import re
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from flowbus.messages.base import JsonObject
@@ -45,7 +46,9 @@ async def as_loaded(transport: Transport, target: Target) -> Target:
     return replace(target, facts=facts, window_advice=_ADVICE)
 
 
-async def counted_input(transport: Transport, plan: Plan) -> int | None:
+async def counted_input(
+    send: Callable[[Plan, HttpCall], Awaitable[JsonObject]], plan: Plan
+) -> int | None:
     """The exact size of a request that might not fit. The server keeps the work for the call."""
     target, request = plan.target, plan.request
     window = target.learnt.loaded_window
@@ -61,7 +64,7 @@ async def counted_input(transport: Transport, plan: Plan) -> int | None:
         "options": {"num_predict": 1},
     }
     try:
-        count = (await _ask(transport, target.endpoint, "chat", body)).get("prompt_eval_count")
+        count = (await send(plan, _call(target.endpoint, "chat", body))).get("prompt_eval_count")
     except ProviderFailed as failure:
         if failure.cause == "overflow":
             raise ContextOverflow(
@@ -97,8 +100,11 @@ async def _loaded_window(transport: Transport, target: Target) -> int | None:
 async def _ask(
     transport: Transport, endpoint: Endpoint, operation: str, body: JsonObject | None = None
 ) -> JsonObject:
-    call = HttpCall(f"{endpoint.root}/api/{operation}", openai_chat.headers(endpoint), body)
-    return await transport.fetch(call, endpoint.options.timeout_seconds)
+    return await transport.fetch(_call(endpoint, operation, body), endpoint.options.timeout_seconds)
+
+
+def _call(endpoint: Endpoint, operation: str, body: JsonObject | None) -> HttpCall:
+    return HttpCall(f"{endpoint.root}/api/{operation}", openai_chat.headers(endpoint), body)
 
 
 def _message(message: Message) -> JsonObject:

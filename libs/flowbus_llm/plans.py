@@ -27,7 +27,7 @@ _ANSWER_PURPOSE = "Give the final answer."
 _BUDGETS: dict[Effort, int] = {"none": 0, "low": 1024, "medium": 4096, "high": 16384}
 _BUDGET_WORDS = re.compile(r"max_?(completion_|output_?)?tokens|in the (completion|output)", re.I)
 _THINKING_WORDS = re.compile(r"thinking|effort", re.I)
-_SAMPLING_WORDS = re.compile(r"temperature|top_?p", re.I)
+_SAMPLING_WORDS = re.compile(r"temperature", re.I)
 _SCHEMA_WORDS = re.compile(r"schema|grammar|response_format|requested parameters|tool_choice", re.I)
 
 
@@ -74,19 +74,22 @@ class Plan:
 
     def concession(self, failure: ProviderFailed) -> str | None:
         """What could be left out or put another way, to get past the provider's refusal."""
-        words, request, refused = str(failure), self.request, failure.cause == "refusal"
+        # A provider may repeat the model's name, which can hold any of the words looked for.
+        words = re.sub(rf"(?<!\w){re.escape(self.target.model)}(?!\w)", "", failure.quoted)
+        request, refused = self.request, failure.cause == "refusal"
         chosen = request.max_output_tokens is None and (refused or failure.cause == "overflow")
         offers = {
             "budget": chosen and _BUDGET_WORDS.search(words),
             "sampling": refused
             and _SAMPLING_WORDS.search(words)
-            and (request.temperature, request.top_p) != (None, None),
+            and request.temperature is not None,
             "thinking": refused
             and request.thinking is not None
             and _THINKING_WORDS.search(words)
             and self.target.endpoint.protocol in ("anthropic", "gemini"),
             # Some servers answer 404 or 500 to a schema that they can't route or compile.
-            "output": self.reduction and (refused or _SCHEMA_WORDS.search(words)),
+            "output": self.reduction
+            and (refused or (failure.cause in ("outage", "other") and _SCHEMA_WORDS.search(words))),
         }
         return next(
             (name for name, apt in offers.items() if apt and name not in self.conceded), None
@@ -165,8 +168,6 @@ def _require_abilities(target: Target, request: ChatRequest) -> None:
             f"{target} {' and '.join(lacks)}; use another model or, if that is wrong, "
             "correct it with `flowbus models set`"
         )
-    if request.stop and target.endpoint.protocol == "openai_responses":
-        raise Unsupported(f"{target} speaks OpenAI Responses, which has no stop sequences")
 
 
 def _output_mode(
@@ -199,7 +200,7 @@ def _output_mode(
 
 def _adapted(target: Target, request: ChatRequest, conceded: Set[str]) -> ChatRequest:
     if target.facts.sampling is False or "sampling" in conceded:
-        request = replace(request, temperature=None, top_p=None)
+        request = replace(request, temperature=None)
     if (thinking := request.thinking) is None:
         return request
     if not _thinks(request) and (target.facts.thinking is False or "thinking" in conceded):

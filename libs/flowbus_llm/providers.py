@@ -1,7 +1,6 @@
 """The one path to model providers."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -18,7 +17,7 @@ from flowbus_llm.instruments import Instruments
 from flowbus_llm.plans import plan
 from flowbus_llm.retries import retrying
 from flowbus_llm.routes import Caller, Route
-from flowbus_llm.spend import Meter, Outdated
+from flowbus_llm.spend import Meter
 from flowbus_llm.targets import Target, Targets
 from flowbus_llm.transport import HttpCall, Transport
 from flowbus_llm.vectors import Embeddings, Ranking
@@ -128,12 +127,10 @@ class Providers:
         estimate = sum(map(tokens.estimate_text, texts))
 
         async def attempt() -> V:
-            while True:
-                target = self._targets.get(caller.tenant, route)
-                with suppress(Outdated):
-                    return await self._exchanges.score(
-                        operation, target, caller, ask(target), estimate, read
-                    )
+            target = self._targets.get(caller.tenant, route)
+            return await self._exchanges.score(
+                operation, target, caller, ask(target), estimate, read
+            )
 
         first = self._targets.get(caller.tenant, route)
         with self._breakers.guard(caller.tenant, first):

@@ -5,7 +5,7 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from flowbus_llm.errors import ProviderFailed
+from flowbus_llm.errors import Outdated, ProviderFailed
 from flowbus_llm.instances import Options
 
 T = TypeVar("T")
@@ -13,13 +13,16 @@ T = TypeVar("T")
 
 async def retrying(attempt: Callable[[], Awaitable[T]], options: Options) -> T:
     """A timeout isn't retried, and neither is a fault that asks for a longer wait than is left."""
-    patience = options.max_retry_wait_seconds
-    for number in range(options.max_retries):
+    number, patience = 0, options.max_retry_wait_seconds
+    while True:
         try:
             return await attempt()
+        except Outdated:
+            continue  # nothing was sent
         except ProviderFailed as failure:
             if (
-                failure.cause not in ("outage", "rate_limit")
+                number == options.max_retries
+                or failure.cause not in ("outage", "rate_limit")
                 or (failure.retry_after or 0) > patience
             ):
                 raise
@@ -29,6 +32,5 @@ async def retrying(attempt: Callable[[], Awaitable[T]], options: Options) -> T:
             else:
                 wait = failure.retry_after + backoff * random.uniform(0, 0.25)
         wait = min(wait, patience)
-        patience -= wait
+        number, patience = number + 1, patience - wait
         await asyncio.sleep(wait)
-    return await attempt()

@@ -12,7 +12,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.base import JsonObject
-from flowbus.messages.usage import Usage
+from flowbus.messages.usage import NO_USAGE, UNKNOWN_USAGE
 from flowbus_llm import faults
 from flowbus_llm.errors import ProviderFailed
 from flowbus_llm.sse import EventReader
@@ -69,7 +69,7 @@ class Transport:
                 return await _read(response, on_event)
         except TimeoutError:
             raise ProviderFailed(
-                f"no complete reply within {timeout:g} s", "timeout", usage=Usage()
+                f"no complete reply within {timeout:g} s", "timeout", usage=UNKNOWN_USAGE
             ) from None
 
     async def _open(self, call: HttpCall) -> aiohttp.ClientResponse:
@@ -103,7 +103,7 @@ def expecting(what: str) -> Iterator[None]:
         raise ProviderFailed(
             f"the reply isn't {what}; check the instance's type and base_url",
             "outage",
-            usage=Usage(),
+            usage=UNKNOWN_USAGE,
         ) from None
 
 
@@ -132,32 +132,28 @@ async def _next_chunk(response: aiohttp.ClientResponse) -> bytes:
     try:
         chunk = await response.content.readany()
     except (aiohttp.ClientError, HttpProcessingError):
-        raise ProviderFailed("the reply broke off", "outage", usage=Usage()) from None
+        raise ProviderFailed("the reply broke off", "outage", usage=UNKNOWN_USAGE) from None
     if response.content.total_bytes > MAX_REPLY_BYTES:
-        raise ProviderFailed(f"the reply is over {MAX_REPLY_BYTES >> 20} MB", usage=Usage())
+        raise ProviderFailed(f"the reply is over {MAX_REPLY_BYTES >> 20} MB", usage=UNKNOWN_USAGE)
     return chunk
 
 
 async def _dispatch(events: list[bytes], on_event: OnEvent) -> None:
     for data in events:
         if data != b"[DONE]":
-            try:
-                event = _object(data)
-            except ProviderFailed as failure:
-                failure.usage = Usage()  # the model had begun
-                raise
-            await on_event(event)
+            await on_event(_object(data, begun=True))
 
 
-def _object(data: bytes) -> JsonObject:
+def _object(data: bytes, *, begun: bool = False) -> JsonObject:
+    """An error in it is free only if nothing shows that the model had begun."""
     with expecting("a JSON object"):
         body: JsonObject = wire.load(data)
-        faults.raise_if_error(body)
+        faults.raise_if_error(body, UNKNOWN_USAGE if begun or body.get("usage") else NO_USAGE)
     if b"\\u0000" in data:
         try:
             wire.check(body)
         except BadRequest:
             raise ProviderFailed(
-                "the reply holds a NUL character", "outage", usage=Usage()
+                "the reply holds a NUL character", "outage", usage=UNKNOWN_USAGE
             ) from None
     return body

@@ -8,6 +8,7 @@ from flowbus.messages.base import JsonObject
 from flowbus.messages.usage import Usage
 from flowbus_llm.errors import Unsupported
 from flowbus_llm.protocols import gemini, openai_chat
+from flowbus_llm.protocols.base import reported
 from flowbus_llm.targets import Target
 from flowbus_llm.transport import HttpCall
 
@@ -100,4 +101,4 @@ def _usage(body: JsonObject) -> Usage:
         body.get("prompt_eval_count"),
         (body.get("usageMetadata") or {}).get("promptTokenCount"),
     )
-    return Usage(input_tokens=next(filter(None, counts), None), output_tokens=0)
+    return reported(input_tokens=next(filter(None, counts), None), output_tokens=0)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from flowbus.messages.facts import Facts
-from flowbus.messages.usage import Usage
+from flowbus.messages.usage import NO_USAGE, UNKNOWN_USAGE, Usage
 from flowbus_capability.reports import Claim, Overtaken, Reports
 from flowbus_llm import (
     Caller,
@@ -17,6 +17,7 @@ from flowbus_llm import (
     facts,
     tokens,
 )
+from flowbus_llm.errors import Outdated
 from flowbus_llm.instances import Endpoint, address_of
 from flowbus_llm.retries import retrying
 from flowbus_llm.targets import Target
@@ -108,7 +109,7 @@ class Trial:
         # With no facts the request goes as written. This one says what else Responses may be sent.
         thinks = None if request.thinking else known.facts.thinking
         target = Target(known.endpoint, known.model, Facts(thinking=thinks), known.tariff)
-        usage = Usage()
+        usage = UNKNOWN_USAGE
         try:
             reply = await self._providers.try_once(
                 target, request, self._caller, stream=_discard if stream else None
@@ -117,6 +118,9 @@ class Trial:
             return reply
         except CallError as error:
             usage = error.usage
+            raise
+        except Outdated:
+            usage = NO_USAGE
             raise
         finally:
             self._count(usage, most)

@@ -1,3 +1,4 @@
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from flowbus.messages.budgets import DeleteBudget
 from flowbus.testing import Reply
 from tests.budgets.shop import ANSWER, PRICED, Shop
+from tests.capability.servers import Model, probe
 from tests.support import add_instance
 
 pytestmark = pytest.mark.services("executor")
@@ -77,3 +79,18 @@ async def test_a_call_that_waited_goes_with_the_current_key(bus, shop, provider)
 
     await running
     assert [request.api_key for request in provider.requests] == ["old", "new"]
+
+
+@pytest.mark.services("capability")
+async def test_a_probe_that_waited_goes_on_with_the_current_key(bus, shop, provider):
+    provider.script = Model()
+    await shop.limit(requests_per_minute=1)
+    probing = asyncio.create_task(probe(bus, "main"))
+    await shop.status(calls_waiting=1, calls_under_way=0)
+
+    await add_instance(bus, provider, "main", options=PRICED, api_key="new")
+    await bus.call(DeleteBudget())
+
+    report = await probing
+    assert (report["status"], provider.requests[1].api_key) == ("done", "new")
+    assert report["usage"]["input_tokens"] > 0

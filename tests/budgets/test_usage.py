@@ -1,9 +1,13 @@
+import asyncio
 import csv
+import math
 from datetime import UTC, datetime, timedelta
 
+import asyncpg
 import pytest
 
 from flowbus.messages.budgets import GetUsage
+from flowbus.testing import Raw
 from tests.budgets.shop import Shop
 from tests.support import eventually, publish_flow
 
@@ -28,6 +32,36 @@ async def test_usage_is_reported_by_day_flow_version_and_instance(bus, shop, qui
     assert [(row["instance"], row["calls"]) for row in saved] == [("main", "3"), ("spare", "1")]
     await shop.usage(1, instance="spare")
     await shop.usage(0, until=datetime.now(UTC).date() - timedelta(days=2))
+
+
+async def test_figures_that_cannot_be_true_are_unknown(shop, provider):
+    choices = [{"message": {"content": "Hello."}}]
+    for figure in (math.nan, math.inf, -1, 1e308, 10**400):
+        usage = {"prompt_tokens": 7, "completion_tokens": figure, "cost": figure}
+        provider.queue(Raw({"choices": choices, "usage": usage}))
+
+    for result in await shop.start(5):
+        assert result.output == "Hello."
+        assert result.usage.model_dump(exclude_none=True) == {"input_tokens": 7}
+    total = (await shop.usage(5)).total
+    assert (total.input_tokens, total.cost_usd, total.unreported_calls) == (35, None, 5)
+
+
+async def test_usage_that_cannot_be_stored_costs_no_other_its_record(deployment, shop, provider):
+    other = await Shop(await deployment.tenant(), provider).open()
+    await shop.limit(concurrent_calls=9)
+    unstorable = f"tenant <> '{shop.bus.tenant}' OR instance <> 'main' OR 1 / (calls * 0) = 0"
+    database = await asyncpg.connect(deployment.database_url)
+    await database.execute(f"ALTER TABLE spend.usage ADD CONSTRAINT bad CHECK ({unstorable})")
+    try:
+        await asyncio.gather(shop.run(), shop.run("spare"), other.start(3))
+
+        await other.usage(3)
+        await shop.status(calls_under_way=0)
+        assert [row.instance for row in (await shop.usage(1)).items] == ["spare"]
+    finally:
+        await database.execute("ALTER TABLE spend.usage DROP CONSTRAINT bad")
+        await database.close()
 
 
 async def test_a_replica_that_stops_writes_its_last_usage(own_deployment, provider):

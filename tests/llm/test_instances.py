@@ -1,12 +1,18 @@
 """What every protocol shares: addresses, profiles, budgets of output, fallback and the breaker."""
 
-import pytest
+import asyncio
+import json
 
-from flowbus.testing import Fault, Reply, ScriptedProvider
-from tests.runs.caller import ROUTE
-from tests.support import add_instance, publish_flow
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from flowbus.testing import Fault, Raw, Reply, ScriptedProvider
+from tests.runs.caller import LABEL, ROUTE
+from tests.support import add_instance, eventually, publish_flow
 
 pytestmark = pytest.mark.services("executor", "capability")
+FAILED = {"error": {"message": "it broke"}}
 CHAT = "/v1/chat/completions"
 PATHS = {
     "openai": CHAT,
@@ -84,3 +90,68 @@ async def test_a_cut_that_a_responses_server_keeps_quiet_about_is_found(bus, pro
     provider.queue(Reply("Once upon", output_tokens=19), Reply("Once upon a", output_tokens=20))
     assert (await bus.run("triage", {}, **ROUTE)).verdict == "ok"
     assert (await bus.run("triage", {}, **ROUTE)).error.code == "truncated"
+
+
+@pytest.mark.parametrize("fault", [Fault(429, "see the schema"), Fault(503, "my-grammar is busy")])
+async def test_a_passing_fault_keeps_the_schema_whatever_the_names(bus, provider, fault):
+    options = {"native_schema": True, "retry_seconds": 0}
+    await add_instance(bus, provider, "schema-reader", options=options)
+    await publish_flow(bus, output_schema=LABEL)
+    provider.queue(fault, {"label": "billing"})
+    result = await bus.run("triage", {}, provider_instance="schema-reader", model="my-grammar")
+    assert (result.verdict, [bool(it.schema) for it in provider.requests]) == ("ok", [True, True])
+
+
+@pytest.mark.parametrize(
+    ("protocol", "body", "taken"),
+    [
+        ("openai_chat", {"choices": [FAILED], "usage": {"prompt_tokens": 7}}, 7),
+        ("openai_chat", [{"choices": [FAILED]}], None),
+        ("openai_responses", FAILED | {"usage": {"input_tokens": 7}}, None),
+        (
+            "openai_responses",
+            [{"type": "response.failed", "response": FAILED | {"usage": {"input_tokens": 7}}}],
+            7,
+        ),
+    ],
+)
+async def test_a_failure_after_the_model_began_is_not_free(bus, provider, protocol, body, taken):
+    options = {"protocol": protocol, "max_retries": 0}
+    await add_instance(bus, provider, type="openai", options=options)
+    if stream := isinstance(body, list):
+        body = "".join(f"data: {json.dumps(event)}\n\n" for event in body)
+    provider.script = Raw(body, headers={"content-type": "text/event-stream"} if stream else {})
+    result = await bus.run("triage", {}, **ROUTE, stream=stream)
+    assert "it broke" in result.error.message
+    assert (result.usage.input_tokens, result.usage.cost_usd) == (taken, None)
+
+
+async def test_ollamas_count_of_a_large_input_is_held_to_the_limits(bus):
+    counting, may_answer = asyncio.Event(), asyncio.Event()
+
+    async def answer(request):
+        if request.path == "/api/ps":
+            return web.json_response({"models": [{"name": "scripted", "context_length": 4096}]})
+        if request.path == "/api/chat":
+            counting.set()
+            await may_answer.wait()
+            return web.json_response({"prompt_eval_count": 2000})
+        usage = {"prompt_tokens": 2000, "completion_tokens": 1}
+        return web.json_response({"choices": [{"message": {"content": "Hi."}}], "usage": usage})
+
+    async def is_limited():
+        (use,) = (await bus.request("budgets.status"))["items"]
+        return (use["calls_under_way"], use["calls_waiting"]) == (1, 1)
+
+    async with RawTestServer(answer) as server:
+        url = str(server.make_url("/"))
+        await bus.request("instances.put", {"name": "scripted", "type": "ollama", "base_url": url})
+        await bus.request("budgets.put", {"concurrent_calls": 1})
+        runs = [bus.run("triage", {"text": "word " * 1000}, **ROUTE) for _ in range(2)]
+        running = asyncio.gather(*runs)
+        try:
+            await asyncio.wait_for(counting.wait(), 30)
+            await eventually(is_limited, timeout=10)
+        finally:
+            may_answer.set()
+        assert [(it.output, it.usage.input_tokens) for it in await running] == [("Hi.", 2000)] * 2

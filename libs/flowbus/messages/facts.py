@@ -44,7 +44,7 @@ class Facts(Strict):
     cache_write_price: Price | None = None
     vision: bool | None = Field(default=None, description="Reads images.")
     pdf: bool | None = Field(default=None, description="Reads PDF files.")
-    sampling: bool | None = Field(default=None, description="Takes `temperature` and `top_p`.")
+    sampling: bool | None = Field(default=None, description="Takes `temperature`.")
     streaming: bool | None = None
     thinking: bool | None = None
     tool_use: bool | None = None

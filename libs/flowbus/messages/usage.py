@@ -12,12 +12,12 @@ _Amount = TypeVar("_Amount", int, float)
 class Usage(Reply):
     """Tokens and cost, summed over calls."""
 
-    input_tokens: int | None = Field(default=None, description="Cached tokens included.")
-    output_tokens: int | None = Field(default=None, description="Reasoning included.")
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    cost_usd: float | None = None
+    input_tokens: int | None = Field(default=None, ge=0, description="Cached tokens included.")
+    output_tokens: int | None = Field(default=None, ge=0, description="Reasoning included.")
+    cache_read_tokens: int | None = Field(default=None, ge=0)
+    cache_write_tokens: int | None = Field(default=None, ge=0)
+    reasoning_tokens: int | None = Field(default=None, ge=0)
+    cost_usd: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
     def __add__(self, other: "Usage") -> "Usage":
         """A total with an unknown term is unknown. The breakdowns sum what was reported."""
@@ -35,6 +35,7 @@ class Usage(Reply):
 
 NO_USAGE = Usage(input_tokens=0, output_tokens=0, cost_usd=0.0)
 """The start of a sum, and what a request costs that the provider turned away."""
+UNKNOWN_USAGE = Usage()
 
 
 class ContextUse(Reply):

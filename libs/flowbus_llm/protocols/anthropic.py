@@ -24,6 +24,7 @@ from flowbus_llm.protocols.base import (
     inline_image,
     present,
     reasoning_delta,
+    reported,
     text_delta,
     tool_call,
 )
@@ -73,12 +74,11 @@ def chat_call(plan: Plan) -> HttpCall:
             effort=effort, format=schema and {"type": "json_schema", "schema": schema}
         )
         or None,
-        stop_sequences=request.stop or None,
         stream=plan.stream or None,
         **_tools(plan),
     )
     if thinking is None or thinking["type"] == "disabled":
-        body |= present(temperature=request.temperature, top_p=request.top_p)
+        body |= present(temperature=request.temperature)
     # A lone message is new with each run, so caching it would only cost the premium for a write.
     if request.cache and (len(request.messages) > 1 or not request.system):
         body |= _CACHED
@@ -186,7 +186,7 @@ def read(body: JsonObject) -> Answer:
 def _usage(usage: JsonObject) -> Usage:
     fresh = usage.get("input_tokens")
     read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
-    return Usage(
+    return reported(
         input_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
         output_tokens=usage.get("output_tokens"),
         cache_read_tokens=read,

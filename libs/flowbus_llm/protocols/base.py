@@ -15,6 +15,8 @@ from flowbus_llm.instances import Endpoint
 from flowbus_llm.plans import Plan
 from flowbus_llm.transport import HttpCall
 
+_MOST_REPORTED = 10**12  # far more than one request takes, and far less than a sum can hold
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Answer:
@@ -54,6 +56,17 @@ def finish_of(
         cause: Any = "outage" if reason in (None, *passing) else "other"
         raise ProviderFailed(f"the reply ended with the reason {reason!r}", cause, usage=usage)
     return meanings[reason]
+
+
+def reported(**figures: Any) -> Usage:
+    """A provider's own figures. One that can't be true is unknown, so that it spoils no sum."""
+    return Usage.model_validate(
+        {
+            name: figure
+            for name, figure in figures.items()
+            if isinstance(figure, (int, float)) and 0 <= figure <= _MOST_REPORTED
+        }
+    )
 
 
 def present(**fields: Any) -> JsonObject:

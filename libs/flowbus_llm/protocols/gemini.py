@@ -6,7 +6,7 @@ from itertools import groupby
 from urllib.parse import quote, urlsplit
 
 from flowbus.messages.base import JsonObject
-from flowbus.messages.usage import Usage
+from flowbus.messages.usage import UNKNOWN_USAGE, Usage
 from flowbus_llm.chat import (
     AssistantMessage,
     Delta,
@@ -25,6 +25,7 @@ from flowbus_llm.protocols.base import (
     inline_image,
     present,
     reasoning_delta,
+    reported,
     text_delta,
     tool_call,
 )
@@ -59,8 +60,6 @@ def chat_call(plan: Plan) -> HttpCall:
         generationConfig=present(
             maxOutputTokens=plan.budget,
             temperature=request.temperature,
-            topP=request.top_p,
-            stopSequences=request.stop or None,
             responseMimeType=schema and "application/json",
             responseJsonSchema=schema,
             thinkingConfig=_thinking(plan),
@@ -173,8 +172,8 @@ def _parts_of(candidate: JsonObject) -> list[JsonObject]:
 
 def _usage(usage: JsonObject) -> Usage:
     if "promptTokenCount" not in usage:
-        return Usage()
-    return Usage(  # a count of zero is left out on the wire
+        return UNKNOWN_USAGE
+    return reported(  # a count of zero is left out on the wire
         input_tokens=usage["promptTokenCount"] + usage.get("toolUsePromptTokenCount", 0),
         output_tokens=usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0),
         cache_read_tokens=usage.get("cachedContentTokenCount", 0),

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from flowbus.messages.base import JsonObject
-from flowbus.messages.usage import Usage
+from flowbus.messages.usage import UNKNOWN_USAGE, Usage
 from flowbus_llm import faults
 from flowbus_llm.chat import AssistantMessage, Delta, Finish, Message, Tool, ToolResult
 from flowbus_llm.instances import Endpoint
@@ -17,6 +17,7 @@ from flowbus_llm.protocols.base import (
     new_call_id,
     present,
     reasoning_delta,
+    reported,
     tool_call,
 )
 from flowbus_llm.transport import HttpCall
@@ -57,8 +58,6 @@ def chat_call(plan: Plan) -> HttpCall:
         model=plan.target.model,
         messages=messages,
         temperature=request.temperature,
-        top_p=request.top_p,
-        stop=request.stop or None,
         **{endpoint.profile.budget_field: plan.budget},
     )
     body |= {**_tools(plan), **_format(plan), **_thinking(plan), **endpoint.profile.extra_body}
@@ -153,7 +152,7 @@ def read(body: JsonObject) -> Answer:
     if any(body.get(flag) for flag in _FILTER_FLAGS):
         return Answer(text="", reasoning="", tool_calls=(), raw=None, finish="refused", usage=usage)
     choice = body["choices"][0]
-    faults.raise_if_error(choice)
+    faults.raise_if_error(choice, usage)
     message = choice["message"]
     calls = message.get("tool_calls") or ()
     for call in calls:
@@ -187,19 +186,18 @@ def _reasoning(message: JsonObject) -> str:
 
 def _usage(usage: JsonObject) -> Usage:
     if not (usage.get("prompt_tokens") or usage.get("completion_tokens")):
-        return Usage()  # some servers send zeros for counts that they don't have
+        return UNKNOWN_USAGE  # some servers send zeros for counts that they don't have
     taken, written = (
         usage.get("prompt_tokens_details") or {},
         usage.get("completion_tokens_details") or {},
     )
-    cost = usage.get("cost")
-    return Usage(
+    return reported(
         input_tokens=usage.get("prompt_tokens"),
         output_tokens=usage.get("completion_tokens"),
         cache_read_tokens=taken.get("cached_tokens", usage.get("prompt_cache_hit_tokens")),
         cache_write_tokens=taken.get("cache_write_tokens"),
         reasoning_tokens=written.get("reasoning_tokens"),
-        cost_usd=cost if isinstance(cost, int | float) else None,
+        cost_usd=usage.get("cost"),
     )
 
 
@@ -218,7 +216,7 @@ class _Assembly:
         if (event.get("usage") or {}).get("prompt_tokens"):
             self._body["usage"] = event["usage"]
         for choice in event.get("choices") or ():
-            faults.raise_if_error(choice)
+            faults.raise_if_error(choice, UNKNOWN_USAGE)
             delta = choice.get("delta") or {}
             for key in ("content", "refusal", *_REASONING):
                 if piece := _text(delta.get(key)):

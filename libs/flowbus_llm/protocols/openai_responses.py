@@ -6,7 +6,14 @@ from flowbus_llm import faults
 from flowbus_llm.chat import Delta, Finish, Message, ToolResult, UserMessage
 from flowbus_llm.plans import Plan, as_effort
 from flowbus_llm.protocols import openai_chat, think_tags
-from flowbus_llm.protocols.base import Answer, finish_of, present, reasoning_delta, tool_call
+from flowbus_llm.protocols.base import (
+    Answer,
+    finish_of,
+    present,
+    reasoning_delta,
+    reported,
+    tool_call,
+)
 from flowbus_llm.transport import HttpCall
 
 _FINISH: dict[str, Finish] = {
@@ -29,7 +36,6 @@ def chat_call(plan: Plan) -> HttpCall:
         input=[item for message in request.messages for item in _items(message, plan)],
         max_output_tokens=plan.budget and max(plan.budget, LEAST_BUDGET),
         temperature=request.temperature,
-        top_p=request.top_p,
         stream=plan.stream or None,
         store=False,
         **_tools(plan),
@@ -96,8 +102,9 @@ def _tools(plan: Plan) -> JsonObject:
 
 
 def read(body: JsonObject) -> Answer:
-    faults.raise_if_error(body)
-    usage, items = _usage(body.get("usage") or {}), body["output"]
+    usage = _usage(body.get("usage") or {})
+    faults.raise_if_error(body, usage)
+    items = body["output"]
     messages = [item for item in items if item["type"] == "message"]
     final = [item for item in messages if item.get("phase") != "commentary"] or messages
     parts = [part for item in final for part in item["content"]]
@@ -129,7 +136,7 @@ def _usage(usage: JsonObject) -> Usage:
         usage.get("input_tokens_details") or {},
         usage.get("output_tokens_details") or {},
     )
-    return Usage(
+    return reported(
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),
         cache_read_tokens=taken.get("cached_tokens"),

@@ -1,10 +1,12 @@
 """Recording usage without slowing a call: summed in memory, and written in short batches."""
 
 import asyncio
+from collections import deque
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from flowbus.errors import BadRequest
 from flowbus.messages.usage import Usage
 from flowbus_llm.spend.queries import SQL
 from flowbus_llm.spend.quotes import Quote
@@ -47,9 +49,15 @@ class _Sums:
 
 @dataclass
 class _Batch:
-    number: int
     accounts: dict[_Account, _Sums] = field(default_factory=dict)
     settled: list[dict[str, Any]] = field(default_factory=list)
+
+    def parts(self) -> list["_Batch"]:
+        """Each account alone. Reservations end last, so that no call is ever uncounted."""
+        return [
+            *(_Batch({account: sums}) for account, sums in self.accounts.items()),
+            *(_Batch(settled=[each]) for each in self.settled),
+        ]
 
 
 class Ledger:
@@ -57,8 +65,9 @@ class Ledger:
 
     def __init__(self, service: Service[Any]) -> None:
         self._service = service
-        self._open = _Batch(1)
-        self._sealed: _Batch | None = None
+        self._open = _Batch()
+        self._sealed: deque[_Batch] = deque()
+        self._number = 1  # of the first that is sealed
         self._writing = asyncio.Lock()
 
     def note(self, quote: Quote, usage: Usage) -> None:
@@ -78,22 +87,36 @@ class Ledger:
     async def flush(self) -> set[str]:
         """Write all that has been noted, and say whose usage that was."""
         async with self._writing:
-            tenants = await self._write()
+            tenants = await self._write_sealed()
             if self._open.accounts:
-                self._sealed, self._open = self._open, _Batch(self._open.number + 1)
-            return tenants | await self._write()
+                self._sealed.append(self._open)
+                self._open = _Batch()
+            return tenants | await self._write_sealed()
 
-    async def _write(self) -> set[str]:
-        if (batch := self._sealed) is None:
-            return set()
+    async def _write_sealed(self) -> set[str]:
+        tenants: set[str] = set()
+        while self._sealed:
+            batch = self._sealed[0]
+            try:
+                await self._write(batch)
+            except BadRequest as error:  # it can never go in, but all its sound parts can
+                if len(parts := batch.parts()) > 1:
+                    self._sealed += parts
+                else:
+                    log = self._service.log
+                    log.error("usage can't be recorded", usage=repr(batch), cause=error.message)
+            tenants.update(account.tenant for account in batch.accounts)
+            self._sealed.popleft()
+            self._number += 1
+        return tenants
+
+    async def _write(self, batch: _Batch) -> None:
         # A call that outlived its tenant must not leave a row behind after the purge.
-        tenants = {a.tenant for a in batch.accounts} & self._service.replica.snapshot.tenants
+        tenants = self._service.replica.snapshot.tenants
         rows = [
             account._asdict() | asdict(sums)
             for account, sums in batch.accounts.items()
             if account.tenant in tenants
         ]
         writer = self._service.identity.id
-        await self._service.database.execute(SQL.record, writer, batch.number, rows, batch.settled)
-        self._sealed = None
-        return tenants
+        await self._service.database.execute(SQL.record, writer, self._number, rows, batch.settled)

@@ -6,6 +6,7 @@ from uuid import UUID, uuid4
 from flowbus.errors import Unavailable
 from flowbus.messages.budgets import Budget
 from flowbus.messages.usage import Usage
+from flowbus_llm.errors import Outdated
 from flowbus_llm.spend.budgets import Claim, budgets_over, has_rate, worst_cost
 from flowbus_llm.spend.gate import Gate
 from flowbus_llm.spend.ledger import Ledger
@@ -18,10 +19,6 @@ from flowbus_runtime.tasks import Signal
 _FLUSH_EVERY = 0.25
 _LEASES_TO_EXPIRY = 5
 _SEARCH_PATIENCE = 20.0  # its caller stops waiting soon after
-
-
-class Outdated(Exception):
-    """The instance was changed while the call waited, so its request must be made anew."""
 
 
 class Meter:
