@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from cachetools import LRUCache
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from flowbus_llm.errors import ProviderFailed
@@ -25,7 +26,7 @@ class Breakers:
     """One for each tenant, instance and model that is failing. Editing the instance resets it."""
 
     def __init__(self, metrics: CollectorRegistry) -> None:
-        self._failing: dict[tuple[str, str, str], _Breaker] = {}
+        self._failing = LRUCache[tuple[str, str, str], _Breaker](_MAX_KEPT)
         self._skipped = Counter(
             "flowbus_model_calls_skipped",
             "Calls that an open breaker stopped.",
@@ -71,8 +72,6 @@ class Breakers:
             breaker.open_until = time.monotonic() + options.breaker_seconds  # for all but this call
 
     def _count(self, key: tuple[str, str, str], target: Target) -> None:
-        if key not in self._failing and len(self._failing) >= _MAX_KEPT:
-            del self._failing[next(iter(self._failing))]
         breaker = self._failing.setdefault(key, _Breaker(target.endpoint.entry))
         breaker.failures += 1
         if breaker.failures >= target.endpoint.options.breaker_failures:

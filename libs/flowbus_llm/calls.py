@@ -122,7 +122,7 @@ def _concession(planned: Plan, failure: ProviderFailed) -> str:
 
 
 def _remember(planned: Plan, conceded: set[str]) -> None:
-    """Spares later calls a refusal. A budget that didn't fit says little of the next request."""
+    """Spares later calls a refusal. An output limit that didn't fit says little of the next."""
     planned.target.learnt.conceded.update(conceded & {"sampling", "thinking"})
     if "output" in conceded and planned.request.output:
         planned.target.learnt.refused_outputs.add(planned.request.output)

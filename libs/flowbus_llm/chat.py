@@ -108,7 +108,7 @@ class ChatRequest:
     tool_choice: Literal["auto", "required", "none"] = "auto"
     output: Output | None = None
     thinking: Effort | int | None = None
-    """An effort, a budget in tokens, or None for the model's own default."""
+    """An effort, a number of tokens, or None for the model's own default."""
     cache: bool = False
     """Ask for the prompt's prefix to be cached, where a provider needs asking."""
     temperature: float | None = None
@@ -126,7 +126,6 @@ class ChatReply(_Value):
     context: ContextUse
     instance: str
     model: str
-    output_mode: OutputMode | None = None
     streamed: bool = False
     """Whether it came in pieces. A server may answer a request for a stream all at once."""
 

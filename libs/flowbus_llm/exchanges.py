@@ -15,7 +15,7 @@ from flowbus_llm.instruments import Instruments, Observation
 from flowbus_llm.plans import Plan
 from flowbus_llm.protocols import PROTOCOLS
 from flowbus_llm.protocols.base import Answer, reasoning_delta, text_delta
-from flowbus_llm.protocols.openai_responses import LEAST_BUDGET
+from flowbus_llm.protocols.openai_responses import LEAST_OUTPUT_TOKENS
 from flowbus_llm.routes import Caller
 from flowbus_llm.spend import Meter, Quote
 from flowbus_llm.targets import Target
@@ -39,15 +39,15 @@ class Exchanges:
         call = PROTOCOLS[endpoint.protocol].chat_call(plan)
         if extra := endpoint.options.extra_body:
             call = replace(call, body=_merged(extra, call.body or {}))
-        quote = Quote(caller, target, plan.input_tokens, plan.budget, plan.native_schema)
+        quote = Quote(caller, target, plan.input_tokens, plan.max_output_tokens, plan.native_schema)
         async with self._metered("chat", quote) as seen:
             seen.attributes = {
-                "gen_ai.request.max_tokens": plan.budget,
+                "gen_ai.request.max_tokens": plan.max_output_tokens,
                 "gen_ai.request.temperature": plan.request.temperature,
                 "gen_ai.request.stream": plan.stream,
             }
             answer = await self._answer(plan, call, stream, seen)
-            seen.usage = target.tariff.priced(answer.usage)
+            seen.usage = target.prices.priced(answer.usage)
             with expecting("a chat reply"):
                 reply = _reply(plan, answer, seen.usage)
             seen.attributes["gen_ai.response.finish_reasons"] = [reply.finish]
@@ -66,7 +66,7 @@ class Exchanges:
             body = await self.transport.fetch(call, target.endpoint.options.timeout_seconds)
             with expecting(f"a complete answer to the {operation} request"):
                 result = read(body)
-            seen.usage = target.tariff.priced(result.usage)
+            seen.usage = target.prices.priced(result.usage)
             return replace(result, usage=seen.usage)
 
     async def count(self, caller: Caller, plan: Plan, call: HttpCall) -> JsonObject:
@@ -127,7 +127,7 @@ class Exchanges:
                 try:
                     yield seen
                 except ProviderFailed as failure:
-                    failure.usage = target.tariff.priced(failure.usage)
+                    failure.usage = target.prices.priced(failure.usage)
                     raise
         finally:
             self._meter.settle(quote, seen.usage, reservation)
@@ -158,11 +158,12 @@ def _merged(under: JsonObject, over: JsonObject) -> JsonObject:
 
 
 def _checked_for_a_cut(plan: Plan, answer: Answer) -> Answer:
-    """Ollama's Responses API calls a reply complete even when its budget cut it off."""
+    """Ollama's Responses API calls a reply complete even when its output limit cut it off."""
     endpoint = plan.target.endpoint
     unreliable = endpoint.protocol == "openai_responses" and not endpoint.profile.first_party
-    spent = plan.budget and answer.usage.output_tokens == max(plan.budget, LEAST_BUDGET)
-    if unreliable and spent and answer.finish == "stop":
+    limit = plan.max_output_tokens
+    reached = limit and answer.usage.output_tokens == max(limit, LEAST_OUTPUT_TOKENS)
+    if unreliable and reached and answer.finish == "stop":
         return replace(answer, finish="truncated")
     return answer
 
@@ -195,6 +196,5 @@ def _reply(plan: Plan, answer: Answer, usage: Usage) -> ChatReply:
         context=ContextUse(input_tokens=usage.input_tokens, window=target.facts.context_window),
         instance=endpoint.name,
         model=target.model,
-        output_mode=plan.mode,
         streamed=answer.streamed,
     )

@@ -97,6 +97,7 @@ def _describe(
         "gen_ai.request.model": target.model,
         "gen_ai.workflow.name": caller.flow,
         "flowbus.tenant": caller.tenant,
+        "flowbus.run_id": caller.run_id,
         "flowbus.instance": endpoint.name,
         "flowbus.purpose": caller.purpose,
         **{key: getattr(seen.usage, name) for name, key in _USAGE_ATTRIBUTES.items()},

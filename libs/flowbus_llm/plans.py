@@ -20,12 +20,12 @@ from flowbus_llm.chat import (
 from flowbus_llm.errors import ContextOverflow, ProviderFailed, Unsupported
 from flowbus_llm.targets import Target
 
-DEFAULT_BUDGET = 8192
+DEFAULT_OUTPUT_TOKENS = 8192
 ANSWER_TOOL = "final_answer"
 
 _ANSWER_PURPOSE = "Give the final answer."
-_BUDGETS: dict[Effort, int] = {"none": 0, "low": 1024, "medium": 4096, "high": 16384}
-_BUDGET_WORDS = re.compile(r"max_?(completion_|output_?)?tokens|in the (completion|output)", re.I)
+_THINKING_TOKENS: dict[Effort, int] = {"none": 0, "low": 1024, "medium": 4096, "high": 16384}
+_LIMIT_WORDS = re.compile(r"max_?(completion_|output_?)?tokens|in the (completion|output)", re.I)
 _THINKING_WORDS = re.compile(r"thinking|effort", re.I)
 _SAMPLING_WORDS = re.compile(r"temperature", re.I)
 _SCHEMA_WORDS = re.compile(r"schema|grammar|response_format|requested parameters|tool_choice", re.I)
@@ -43,7 +43,7 @@ class Plan:
     reduction: schemas.Reduction | None
     input_tokens: int
     """An estimate."""
-    budget: int | None
+    max_output_tokens: int | None
     """None leaves it to the provider."""
     conceded: Set[str]
 
@@ -79,7 +79,7 @@ class Plan:
         request, refused = self.request, failure.cause == "refusal"
         chosen = request.max_output_tokens is None and (refused or failure.cause == "overflow")
         offers = {
-            "budget": chosen and _BUDGET_WORDS.search(words),
+            "output_limit": chosen and _LIMIT_WORDS.search(words),
             "sampling": refused
             and _SAMPLING_WORDS.search(words)
             and request.temperature is not None,
@@ -117,7 +117,7 @@ def plan(
     if request.output:
         request = _asking_for(request.output, request, mode, reduction, target)
     input_tokens = counted or tokens.estimate_request(request)
-    budget = _budget(target, input_tokens, request.max_output_tokens)
+    limit = _output_limit(target, input_tokens, request.max_output_tokens)
     return Plan(
         target=target,
         request=request,
@@ -125,7 +125,9 @@ def plan(
         mode=mode,
         reduction=reduction,
         input_tokens=input_tokens,
-        budget=None if "budget" in conceded and request.max_output_tokens is None else budget,
+        max_output_tokens=None
+        if "output_limit" in conceded and request.max_output_tokens is None
+        else limit,
         conceded=conceded,
     )
 
@@ -133,11 +135,11 @@ def plan(
 def as_effort(thinking: Effort | int) -> Effort:
     if isinstance(thinking, str):
         return thinking
-    return next((effort for effort, most in _BUDGETS.items() if thinking <= most), "high")
+    return next((effort for effort, most in _THINKING_TOKENS.items() if thinking <= most), "high")
 
 
-def as_budget(thinking: Effort | int) -> int:
-    return _BUDGETS[thinking] if isinstance(thinking, str) else thinking
+def as_tokens(thinking: Effort | int) -> int:
+    return _THINKING_TOKENS[thinking] if isinstance(thinking, str) else thinking
 
 
 def _thinks(request: ChatRequest) -> bool:
@@ -205,8 +207,8 @@ def _adapted(target: Target, request: ChatRequest, conceded: Set[str]) -> ChatRe
         return request
     if not _thinks(request) and (target.facts.thinking is False or "thinking" in conceded):
         return replace(request, thinking=None)
-    if "thinking" in conceded:  # some generations take only an effort, and some only a budget
-        other = as_budget(thinking) if isinstance(thinking, str) else as_effort(thinking)
+    if "thinking" in conceded:  # some generations take only an effort, and some only a count
+        other = as_tokens(thinking) if isinstance(thinking, str) else as_effort(thinking)
         return replace(request, thinking=other)
     return request
 
@@ -228,9 +230,9 @@ def _asking_for(
     return replace(request, system="\n\n".join(filter(None, [request.system, output.instruction])))
 
 
-def _budget(target: Target, input_tokens: int, explicit: int | None) -> int:
+def _output_limit(target: Target, input_tokens: int, explicit: int | None) -> int:
     window = target.facts.context_window
-    wanted = explicit or target.facts.max_output or DEFAULT_BUDGET
+    wanted = explicit or target.facts.max_output or DEFAULT_OUTPUT_TOKENS
     if window is None:
         return wanted
     left = window - input_tokens
@@ -240,5 +242,5 @@ def _budget(target: Target, input_tokens: int, explicit: int | None) -> int:
             f"about {input_tokens:,} tokens of input{beside} don't fit the {window:,}-token "
             f"window of {target}; send less, {target.window_advice}"
         )
-    # The input is only estimated, so an automatic budget leaves a margin for it.
+    # The input is only estimated, so an automatic limit leaves a margin for it.
     return explicit or min(wanted, left - min(input_tokens // 2, left // 2))

@@ -14,7 +14,7 @@ _MILLION = 1_000_000
 
 
 @dataclass(frozen=True)
-class Tariff:
+class Prices:
     """Flat prices from a model's facts, over the vendor's list, which varies by size and hour."""
 
     flat: dict[str, float]

@@ -47,7 +47,7 @@ class Profile:
     """Obeys `tool_choice`."""
 
     # How its Chat Completions differ.
-    budget_field: str = "max_tokens"
+    output_limit_field: str = "max_tokens"
     thinking_style: Literal["effort", "object", "switch", "always"] = "effort"
     needs_reasoning_back: bool = False
     marks_cache: bool = False
@@ -72,7 +72,7 @@ _OPENAI = Profile(
     ),
     schema_subset=schemas.OPENAI,
     first_party=True,
-    budget_field="max_completion_tokens",
+    output_limit_field="max_completion_tokens",
 )
 _LOCAL_SERVER = Profile(
     protocols=("openai_chat", "openai_responses", "anthropic"),
@@ -128,7 +128,7 @@ PROFILES: Mapping[str, Profile] = MappingProxyType(
             facts={"streaming": True},
             embeds=False,
             forces_tools=False,
-            budget_field="max_completion_tokens",
+            output_limit_field="max_completion_tokens",
             thinking_style="always",
         ),
         "openrouter": Profile(
@@ -137,7 +137,7 @@ PROFILES: Mapping[str, Profile] = MappingProxyType(
             catalog="openrouter",
             facts={"streaming": True},
             schema_subset=schemas.OPENAI,
-            budget_field="max_completion_tokens",
+            output_limit_field="max_completion_tokens",
             thinking_style="object",
             marks_cache=True,
             # Otherwise it cuts the middle out of long input, and drops what an upstream lacks.

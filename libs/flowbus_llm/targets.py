@@ -5,13 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from weakref import WeakSet
 
+from cachetools import LRUCache
+
 from flowbus.errors import NotFound
 from flowbus.messages.facts import Fact, Facts
 from flowbus_llm import facts
 from flowbus_llm.chat import Output
 from flowbus_llm.errors import UnknownInstance
 from flowbus_llm.instances import Endpoint
-from flowbus_llm.prices import Tariff
+from flowbus_llm.prices import Prices
 from flowbus_llm.routes import Route
 from flowbus_runtime.keyring import Keyring
 from flowbus_runtime.snapshot import Snapshot, TenantConfig
@@ -36,14 +38,14 @@ class Target:
     endpoint: Endpoint
     model: str
     facts: Facts
-    tariff: Tariff
+    prices: Prices
     learnt: Learnt = field(default_factory=Learnt)
     window_advice: str = "or use a model with a larger window"
 
     @classmethod
     def of(cls, endpoint: Endpoint, model: str, known: dict[str, Fact]) -> "Target":
-        tariff = Tariff.of(known, endpoint.vendor, endpoint.canonical(model))
-        return cls(endpoint, model, facts.values(known), tariff)
+        prices = Prices.of(known, endpoint.vendor, endpoint.canonical(model))
+        return cls(endpoint, model, facts.values(known), prices)
 
     def __str__(self) -> str:
         return f"{self.endpoint.name}/{self.model}"
@@ -62,7 +64,7 @@ class Targets:
     def __init__(self, snapshot: Callable[[], Snapshot], keyring: Keyring) -> None:
         self._snapshot = snapshot
         self._keyring = keyring
-        self._kept: dict[tuple[str, str, str], tuple[tuple[str, str], Target]] = {}
+        self._kept = LRUCache[tuple[str, str, str], tuple[tuple[str, str], Target]](_MAX_KEPT)
 
     def get(self, tenant: str, route: Route) -> Target:
         config, key = self._config(tenant), (tenant, route.instance, route.model)
@@ -70,8 +72,6 @@ class Targets:
         if kept is None or kept[0] != config.state:
             endpoint = Endpoint.of(config, route.instance, self._keyring)
             known = facts.known(config.shared, config.own, endpoint, route.model)
-            if kept is None and len(self._kept) >= _MAX_KEPT:
-                del self._kept[next(iter(self._kept))]
             kept = self._kept[key] = (config.state, Target.of(endpoint, route.model, known))
         return kept[1]
 

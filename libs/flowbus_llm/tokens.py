@@ -5,7 +5,7 @@ from flowbus_llm.chat import AssistantMessage, ChatRequest, Message, UserMessage
 
 _PER_MESSAGE = 4
 _PER_IMAGE = 800
-_TEMPLATE = 512
+_PROVIDERS_OWN = 1024  # a chat template, and what a vendor says of tools and schemas
 
 
 def estimate_text(text: str) -> int:
@@ -23,8 +23,8 @@ def estimate_message(message: Message) -> int:
 
 
 def at_most(estimate: int) -> int:
-    """A token holds at least a byte, and a chat template adds some of its own."""
-    return estimate * 4 + _TEMPLATE
+    """A token holds at least a byte, and a provider adds some of its own."""
+    return estimate * 4 + _PROVIDERS_OWN
 
 
 def estimate_request(request: ChatRequest) -> int:

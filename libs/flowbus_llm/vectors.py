@@ -63,10 +63,7 @@ def read_embeddings(count: int, body: JsonObject) -> Embeddings:
             item.get("index", place): item["embedding"] for place, item in enumerate(body["data"])
         }
     else:
-        listed = body["embeddings"]
-        by_index = dict(
-            enumerate(each["values"] if isinstance(each, dict) else each for each in listed)
-        )
+        by_index = dict(enumerate(each["values"] for each in body["embeddings"]))
     vectors = [by_index[index] for index in range(count)]
     if len(by_index) != count or not all(
         vector and len(vector) == len(vectors[0]) and math.isfinite(sum(vector))
@@ -98,7 +95,6 @@ def _usage(body: JsonObject) -> Usage:
     counts = (
         usage.get("prompt_tokens"),
         usage.get("total_tokens"),
-        body.get("prompt_eval_count"),
         (body.get("usageMetadata") or {}).get("promptTokenCount"),
     )
     return reported(input_tokens=next(filter(None, counts), None), output_tokens=0)

@@ -74,7 +74,7 @@ class Trial:
     def tokens_left(self) -> int:
         return self._claim.job.token_cap - self._claim.spent
 
-    def budget(self, *, thinking: bool = False) -> int:
+    def output_limit(self, *, thinking: bool = False) -> int:
         """Room for a short answer and any reasoning before it, but not for a model to run on."""
         known = self.known
         wanted = _TO_THINK if thinking or self.reasons_unasked else _TO_ANSWER
@@ -84,7 +84,7 @@ class Trial:
     async def ask(
         self, request: ChatRequest, *, stream: bool = False, expected: int | None = None
     ) -> ChatReply | Refusal:
-        """`expected` is the most output to allow for, where that is far under the budget."""
+        """`expected` is the most output to allow for, where that is far under the output limit."""
         most = tokens.estimate_request(request) + (expected or request.max_output_tokens or 0)
         try:
             return await retrying(partial(self._send, request, stream, most), self.endpoint.options)
@@ -108,7 +108,7 @@ class Trial:
         known = self._target()
         # With no facts the request goes as written. This one says what else Responses may be sent.
         thinks = None if request.thinking else known.facts.thinking
-        target = Target(known.endpoint, known.model, Facts(thinking=thinks), known.tariff)
+        target = Target(known.endpoint, known.model, Facts(thinking=thinks), known.prices)
         usage = UNKNOWN_USAGE
         try:
             reply = await self._providers.try_once(

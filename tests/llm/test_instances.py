@@ -1,4 +1,4 @@
-"""What every protocol shares: addresses, profiles, budgets of output, fallback and the breaker."""
+"""What every protocol shares: addresses, profiles, output limits, fallback and the breaker."""
 
 import asyncio
 import json
@@ -48,19 +48,19 @@ async def test_every_type_works_with_or_without_the_version_and_a_slash(bus, pro
             assert (provider.requests[-1].path, provider.requests[-1].api_key) == (path, "key-1234")
 
 
-async def test_the_output_budget_follows_the_models_limits(bus, provider, instance, quick_cli):
-    async def budget(*facts):
+async def test_the_output_limit_follows_the_models_limits(bus, provider, instance, quick_cli):
+    async def limit(*facts):
         if facts:
             await quick_cli("models", "set", instance, "scripted", *facts)
         result = await bus.run("triage", {}, **ROUTE)
         return result.error.code if result.error else provider.requests[-1].max_tokens
 
-    assert await budget() == 8192
-    assert await budget("max_output=64K") == 64_000
-    assert 900 < await budget("context_window=1000") < 1000
-    assert await budget("context_window=auto") == 64_000
+    assert await limit() == 8192
+    assert await limit("max_output=64K") == 64_000
+    assert 900 < await limit("context_window=1000") < 1000
+    assert await limit("context_window=auto") == 64_000
     await publish_flow(bus, max_output_tokens=1000)
-    assert await budget("context_window=1000") == "context_overflow"
+    assert await limit("context_window=1000") == "context_overflow"
 
 
 async def test_a_model_that_is_down_is_skipped_for_the_instances_fallback(bus, provider):

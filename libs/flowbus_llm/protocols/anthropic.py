@@ -31,7 +31,7 @@ from flowbus_llm.protocols.base import (
 from flowbus_llm.transport import HttpCall
 
 _VERSION = "2023-06-01"
-_BUDGET_THAT_ALL_TAKE = 4096
+_LIMIT_THAT_ALL_TAKE = 4096
 _LEAST_THINKING = 1024
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _CHOICES = {"auto": "auto", "required": "any", "none": "none"}
@@ -60,13 +60,13 @@ def headers(endpoint: Endpoint) -> dict[str, str]:
 
 def chat_call(plan: Plan) -> HttpCall:
     request, endpoint = plan.request, plan.target.endpoint
-    budget = plan.budget or _BUDGET_THAT_ALL_TAKE
-    thinking, effort = _thinking(plan, budget)
+    limit = plan.max_output_tokens or _LIMIT_THAT_ALL_TAKE
+    thinking, effort = _thinking(plan, limit)
     schema = plan.native_schema
     system = {"type": "text", "text": request.system} | (_CACHED if request.cache else {})
     body = present(
         model=plan.target.model,
-        max_tokens=budget,
+        max_tokens=limit,
         system=[system] if request.system else None,
         messages=_messages(plan),
         thinking=thinking,
@@ -85,7 +85,7 @@ def chat_call(plan: Plan) -> HttpCall:
     return HttpCall(f"{endpoint.base}/messages", headers(endpoint), body)
 
 
-def _thinking(plan: Plan, budget: int) -> tuple[JsonObject | None, str | None]:
+def _thinking(plan: Plan, limit: int) -> tuple[JsonObject | None, str | None]:
     thinking = plan.request.thinking
     if thinking is None:
         return None, None
@@ -93,9 +93,11 @@ def _thinking(plan: Plan, budget: int) -> tuple[JsonObject | None, str | None]:
         return {"type": "disabled"}, None
     if isinstance(thinking, str):
         return {"type": "adaptive", "display": "summarized"}, thinking
-    if budget <= _LEAST_THINKING:
-        raise Unsupported(f"{plan.target} needs an output budget over {_LEAST_THINKING:,} to think")
-    allowed = thinking if thinking < budget else budget // 2
+    if limit <= _LEAST_THINKING:
+        raise Unsupported(
+            f"{plan.target} needs max_output_tokens over {_LEAST_THINKING:,} to think"
+        )
+    allowed = thinking if thinking < limit else limit // 2
     return {"type": "enabled", "budget_tokens": max(allowed, _LEAST_THINKING)}, None
 
 

@@ -58,7 +58,7 @@ def chat_call(plan: Plan) -> HttpCall:
         systemInstruction={"parts": [{"text": request.system}]} if request.system else None,
         contents=_contents(plan),
         generationConfig=present(
-            maxOutputTokens=plan.budget,
+            maxOutputTokens=plan.max_output_tokens,
             temperature=request.temperature,
             responseMimeType=schema and "application/json",
             responseJsonSchema=schema,

@@ -58,7 +58,7 @@ def chat_call(plan: Plan) -> HttpCall:
         model=plan.target.model,
         messages=messages,
         temperature=request.temperature,
-        **{endpoint.profile.budget_field: plan.budget},
+        **{endpoint.profile.output_limit_field: plan.max_output_tokens},
     )
     body |= {**_tools(plan), **_format(plan), **_thinking(plan), **endpoint.profile.extra_body}
     if request.cache and endpoint.profile.marks_cache:
@@ -138,8 +138,8 @@ def _thinking(plan: Plan) -> JsonObject:
         return {}
     effort = as_effort(thinking)
     if style == "object":
-        budgeted = isinstance(thinking, int) and thinking
-        return {"reasoning": {"max_tokens": thinking} if budgeted else {"effort": effort}}
+        counted = isinstance(thinking, int) and thinking
+        return {"reasoning": {"max_tokens": thinking} if counted else {"effort": effort}}
     if style == "switch":
         if effort == "none":
             return {"thinking": {"type": "disabled"}}

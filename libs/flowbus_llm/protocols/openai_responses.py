@@ -23,7 +23,7 @@ _FINISH: dict[str, Finish] = {
 }
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _REASONING_DELTAS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
-LEAST_BUDGET = 16
+LEAST_OUTPUT_TOKENS = 16
 
 headers = openai_chat.headers
 
@@ -34,7 +34,8 @@ def chat_call(plan: Plan) -> HttpCall:
         model=plan.target.model,
         instructions=request.system or None,
         input=[item for message in request.messages for item in _items(message, plan)],
-        max_output_tokens=plan.budget and max(plan.budget, LEAST_BUDGET),
+        max_output_tokens=plan.max_output_tokens
+        and max(plan.max_output_tokens, LEAST_OUTPUT_TOKENS),
         temperature=request.temperature,
         stream=plan.stream or None,
         store=False,

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
+from flowbus_llm import tokens
 from flowbus_llm.routes import Caller
 from flowbus_llm.targets import Target
 
 _USUAL_OUTPUT_TOKENS = 1024
-# An estimate is a quarter of the bytes, and no token is shorter than a byte.
-_MOST_PER_ESTIMATED = 4
-_PROVIDERS_OWN_TOKENS = 1024  # a chat template, and what a vendor says of tools and schemas
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +46,9 @@ class Quote:
     def max_usd(self) -> float | None:
         """None for a model without a price, and infinite if nothing limits its answer."""
         facts, written = self.target.facts, self.max_output_tokens
-        taken = self.input_tokens * _MOST_PER_ESTIMATED
+        taken = tokens.at_most(self.input_tokens)
         if written != 0:
-            taken += _PROVIDERS_OWN_TOKENS + (len(wire.dump(self.schema)) if self.schema else 0)
+            taken += len(wire.dump(self.schema)) if self.schema else 0
             taken = min(taken, facts.context_window or taken)
         if (prices := self._prices(taken)) is None:
             return None
@@ -68,7 +66,7 @@ class Quote:
         return _USUAL_OUTPUT_TOKENS if most is None else min(most, _USUAL_OUTPUT_TOKENS)
 
     def _prices(self, input_tokens: int) -> dict[str, float] | None:
-        prices = self.target.tariff.per_token(input_tokens)
+        prices = self.target.prices.per_token(input_tokens)
         if self.max_output_tokens == 0:
             prices["output_price"] = 0
         return prices if "input_price" in prices and "output_price" in prices else None

@@ -12,17 +12,17 @@ GREETING = "Reply with the one word: ready"
 
 
 def question(trial: Trial, text: str, **fields: Any) -> ChatRequest:
-    fields.setdefault("max_output_tokens", trial.budget(thinking="thinking" in fields))
+    fields.setdefault("max_output_tokens", trial.output_limit(thinking="thinking" in fields))
     return ChatRequest(messages=[UserMessage(text=text)], **fields)
 
 
 async def ask_to_think(
     trial: Trial, request: ChatRequest
 ) -> tuple[ChatRequest, ChatReply | Refusal]:
-    """Some models take only an effort, and some only a budget. Gives the request that counted."""
-    budget = trial.budget(thinking=True)
-    for thinking in ("medium", max(budget // 2, 1)):
-        request = replace(request, thinking=thinking, max_output_tokens=budget)
+    """Some models take only an effort, and some only a count. Gives the request that counted."""
+    limit = trial.output_limit(thinking=True)
+    for thinking in ("medium", max(limit // 2, 1)):
+        request = replace(request, thinking=thinking, max_output_tokens=limit)
         if not isinstance(reply := await trial.ask(request), Refusal):
             break
     return request, reply

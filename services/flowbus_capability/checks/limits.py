@@ -6,10 +6,10 @@ from flowbus.messages.facts import Fact
 from flowbus_capability.checks.evidence import GREETING, question, shown, untestable
 from flowbus_capability.trial import Refusal, Trial
 from flowbus_llm import ProviderFailed, Tool
-from flowbus_llm.plans import DEFAULT_BUDGET
+from flowbus_llm.plans import DEFAULT_OUTPUT_TOKENS
 
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
-_LARGEST_BUDGET = 2**20
+_LARGEST_LIMIT = 2**20
 _LONG_TASK = "Count from 1 to 100000, with one number on each line. Skip none, and don't stop."
 _CLEARLY_SHORT = 0.9
 
@@ -38,40 +38,42 @@ async def max_tools(trial: Trial) -> Fact:
 
 
 async def max_output(trial: Trial) -> Fact:
-    """A large budget for a short answer costs little, so the limit is sought in refusals first."""
+    """A high limit on a short answer costs little, so the highest is sought in refusals first."""
     if not trial.stops_unasked:
-        return untestable("it doesn't end a short answer by itself, so large budgets aren't safe")
+        return untestable("it doesn't end a short answer by itself, so high limits aren't safe")
 
-    async def takes(budget: int) -> bool:
-        request = question(trial, GREETING, max_output_tokens=budget)
-        return not isinstance(await trial.ask(request, expected=trial.budget()), Refusal)
+    async def takes(limit: int) -> bool:
+        request = question(trial, GREETING, max_output_tokens=limit)
+        return not isinstance(await trial.ask(request, expected=trial.output_limit()), Refusal)
 
-    # Upwards, since rate limits and spending budgets count what is asked for.
-    taken = trial.budget()
-    while taken < _LARGEST_BUDGET and await takes(taken * 2):
+    # Upwards, since rate limits and budgets count what is asked for.
+    taken = trial.output_limit()
+    while taken < _LARGEST_LIMIT and await takes(taken * 2):
         taken *= 2
-    if taken >= _LARGEST_BUDGET:
+    if taken >= _LARGEST_LIMIT:
         return await _longest_reply(trial)
     most = await _largest(takes, taken, taken * 2)
-    return shown(most, f"a budget of {most:,} tokens is taken, and {most + 1:,} is refused")
+    return shown(most, f"a limit of {most:,} tokens is taken, and {most + 1:,} is refused")
 
 
 async def _longest_reply(trial: Trial) -> Fact:
-    """For a server that takes any budget, and may cut a reply shorter all the same."""
-    window = trial.known.context_window or 2 * DEFAULT_BUDGET
-    budget = max(min(DEFAULT_BUDGET, window // 2, trial.tokens_left // 2), trial.budget())
+    """For a server that takes any limit, and may cut a reply shorter all the same."""
+    window = trial.known.context_window or 2 * DEFAULT_OUTPUT_TOKENS
+    limit = max(
+        min(DEFAULT_OUTPUT_TOKENS, window // 2, trial.tokens_left // 2), trial.output_limit()
+    )
     try:
-        reply = await trial.ask(question(trial, _LONG_TASK, max_output_tokens=budget))
+        reply = await trial.ask(question(trial, _LONG_TASK, max_output_tokens=limit))
     except ProviderFailed as failure:
         if failure.cause != "timeout":
             raise
-        return untestable("any budget is taken, and a long reply took too long")
+        return untestable("any limit is taken, and a long reply took too long")
     if isinstance(reply, Refusal) or reply.finish != "truncated" or not reply.usage.output_tokens:
-        return untestable("any budget is taken, and it wouldn't write until it was cut off")
+        return untestable("any limit is taken, and it wouldn't write until it was cut off")
     written = reply.usage.output_tokens
-    if written < budget * _CLEARLY_SHORT:
-        return shown(written, f"with a budget of {budget:,} tokens it was cut off at {written:,}")
-    return shown(written, f"any budget is taken, and it wrote {written:,} tokens", at_least=True)
+    if written < limit * _CLEARLY_SHORT:
+        return shown(written, f"with a limit of {limit:,} tokens it was cut off at {written:,}")
+    return shown(written, f"any limit is taken, and it wrote {written:,} tokens", at_least=True)
 
 
 async def _largest(works: Callable[[int], Awaitable[bool]], good: int, bad: int) -> int:
