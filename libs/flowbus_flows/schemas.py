@@ -159,12 +159,17 @@ def _applicable(schema: Any, root: Any, seen: set[int]) -> Iterator[JsonObject]:
     seen.add(id(schema))
     yield schema
     combined = (part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ()))
-    for part in (*combined, schema.get("then"), schema.get("else"), _target(schema, root)):
+    for part in (
+        *combined,
+        schema.get("then"),
+        schema.get("else"),
+        referent(schema.get("$ref"), root),
+    ):
         yield from _applicable(part, root, seen)
 
 
-def _target(schema: JsonObject, root: Any) -> Any:
-    ref = schema.get("$ref")
+def referent(ref: object, root: Any) -> Any:
+    """What a `$ref` leads to within `root`, or None."""
     if not isinstance(ref, str):
         return None
     if ref != "#" and not ref.startswith("#/"):
@@ -210,7 +215,7 @@ def _check_expansion(root: JsonObject) -> None:
             used = (
                 child for key, child in _children(schema) if key not in ("$defs", "definitions")
             )
-            sizes[id(schema)] = 1 + sum(map(size, used)) + size(_target(schema, root))
+            sizes[id(schema)] = 1 + sum(map(size, used)) + size(referent(schema.get("$ref"), root))
         return sizes[id(schema)]
 
     try:

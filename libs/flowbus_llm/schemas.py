@@ -7,7 +7,8 @@ matters is that it never rules out every valid reply.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import unquote
+
+from flowbus_flows.schemas import referent
 
 Schema = dict[str, Any]
 
@@ -229,15 +230,8 @@ class _Reducer:
         return self._names[ref]
 
     def _target(self, ref: str) -> Any:
-        if ref != "#" and not ref.startswith("#/"):
+        if (target := referent(ref, self._root)) is None:
             raise _Inexpressible
-        target: Any = self._root
-        try:
-            for step in unquote(ref).split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError) as error:
-            raise _Inexpressible from error
         return target
 
 

@@ -11,6 +11,7 @@ from flowbus_console import formats
 from flowbus_console.widgets import inputs
 from flowbus_console.widgets.actions import Button
 from flowbus_console.widgets.layout import box, disclosure, set_attributes, text
+from flowbus_flows.schemas import referent
 
 Path = tuple[str | int, ...]
 Widget = Callable[["Field"], object]
@@ -105,9 +106,7 @@ class Form:
         return {}
 
     def _follow(self, reference: str) -> JsonObject:
-        found: Any = self.root if reference == "#" or reference.startswith("#/") else None
-        for part in reference.split("/")[1:]:
-            found = found.get(part) if isinstance(found, dict) else None
+        found = referent(reference, self.root)
         return found if isinstance(found, dict) else {}
 
     def _shown(self, name: str, schema: JsonObject, value: JsonObject) -> bool:
