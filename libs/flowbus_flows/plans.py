@@ -65,7 +65,9 @@ class Plan(_Pinned):
 
     @functools.cached_property
     def digest(self) -> str:
-        return wire.digest(self.model_dump(mode="json"))
+        # A tool has no version to tell that its properties have changed their order.
+        schemas = {name: wire.as_text(tool.input_schema) for name, tool in self.tools.items()}
+        return wire.digest([self.model_dump(mode="json"), schemas])
 
     @functools.cached_property
     def prompt_versions(self) -> dict[str, int]:
@@ -92,6 +94,11 @@ def collect(name: str, version: int | None, registry: Registry) -> Plan:
         prompts=found.prompts,
         tools=found.tools,
     )
+
+
+def offered_tools(registry: Registry) -> dict[str, ToolDeclaration]:
+    """Every tool that a flow can name."""
+    return {**registry.tools(), builtin.KB_SEARCH.name: builtin.KB_SEARCH}
 
 
 def reference(step: FlowStep) -> str:
@@ -141,7 +148,7 @@ class _Collector:
 
     @functools.cached_property
     def _offered(self) -> dict[str, ToolDeclaration]:
-        return {**self._registry.tools(), builtin.KB_SEARCH.name: builtin.KB_SEARCH}
+        return offered_tools(self._registry)
 
     def visit(self, definition: FlowDefinition, callers: tuple[str, ...]) -> None:
         graph = Graph(definition)

@@ -14,7 +14,7 @@ from flowbus.messages.base import JsonObject, Strict
 from flowbus.messages.instances import InstanceDefinition
 from flowbus_llm.errors import SecretsUnavailable, UnknownInstance, Unsupported
 from flowbus_llm.profiles import LOCAL, PROFILES, Profile, ProtocolName, profile_of
-from flowbus_runtime.endpoints import check_url
+from flowbus_runtime.credentials import check_url
 from flowbus_runtime.entries import InstanceEntry
 from flowbus_runtime.keyring import Keyring, KeyUnavailable
 from flowbus_runtime.snapshot import TenantConfig
@@ -104,7 +104,7 @@ class Endpoint:
         if (sealed := self.entry.sealed_key) is None:
             return None
         try:
-            return self.keyring.open(sealed, self.tenant, self.name)
+            return self.keyring.open(sealed, self.tenant, InstanceEntry.kind, self.name)
         except KeyUnavailable as error:
             raise SecretsUnavailable(error.message) from error
 

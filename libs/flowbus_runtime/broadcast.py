@@ -20,6 +20,7 @@ from flowbus.errors import Unavailable
 from flowbus_runtime.snapshot import Manifest, Snapshot, StoredEntry
 
 BUCKET = "FLOWBUS_CONFIG"
+STREAM, PREFIX = f"KV_{BUCKET}", f"$KV.{BUCKET}."
 HEAD_KEY = "head"
 HEAD_SUBJECT = "flowbus.system.head"
 """Repeats each new head at once. A KV watch can stay silent for 20 s after a server restarts."""

@@ -173,7 +173,7 @@ class Consumer:
     async def _try(self, delivery: Delivery) -> None:
         # After the fetch, never before: a replica that was paused with a pull outstanding wakes
         # to new work and an old snapshot.
-        snapshot = await self._service.replica.current(timeout=None)
+        snapshot = await self._service.replica.current(timeout=self._service.settings.lease_seconds)
         if delivery.tenant not in snapshot.tenants:
             raise Superseded
         await self._handle(delivery, snapshot.of(delivery.tenant))

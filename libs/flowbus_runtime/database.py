@@ -29,6 +29,7 @@ _PASSING_FAULTS = (
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
     asyncpg.PostgresConnectionError,
+    asyncpg.InvalidAuthorizationSpecificationError,  # as while a password is being rotated
     asyncpg.OperatorInterventionError,
     asyncpg.InsufficientResourcesError,
     asyncpg.TransactionRollbackError,
@@ -110,6 +111,11 @@ class Database:
     async def execute(self, query: str, *arguments: Any) -> None:
         async with self.connection() as connection:
             await connection.execute(query, *arguments)
+
+    async def until_done(self, query: str, *arguments: Any) -> None:
+        """Repeat a statement that works through a batch at a time, until it returns no row."""
+        while await self.fetchval(query, *arguments):
+            pass
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:

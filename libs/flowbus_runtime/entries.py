@@ -5,7 +5,9 @@ from typing import ClassVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from flowbus.messages.base import JsonObject
+from flowbus.messages.tools import McpServerDefinition, ToolDeclaration
 
+DEFAULT_TENANT = "default"
 SHARED = "_"
 """Stands where a tenant's name would, for what the operator gives to all tenants."""
 
@@ -29,7 +31,7 @@ class TenantEntry(Entry):
 
 
 class InstanceEntry(Entry):
-    """A provider instance. `keyring.open(sealed_key, tenant, name)` gives its key."""
+    """A provider instance. A `sealed_key` is bound to its entry's tenant, kind and name."""
 
     kind = "instance"
 
@@ -65,3 +67,28 @@ class FlowVersionEntry(Entry):
     kind = "flow_version"
 
     definition: JsonObject
+
+    @staticmethod
+    def name_of(flow: str, version: int | None) -> str:
+        return f"{flow}@{version}"
+
+    @staticmethod
+    def split(name: str) -> tuple[str, int]:
+        flow, _, version = name.partition("@")
+        return flow, int(version)
+
+
+class ToolEntry(Entry):
+    kind = "tool"
+
+    declaration: ToolDeclaration
+
+
+class McpServerEntry(Entry):
+    """Its tools are entries too."""
+
+    kind = "mcp_server"
+
+    definition: McpServerDefinition
+    sealed_key: str | None = Field(None, repr=False)
+    skipped: dict[str, str] = Field(default_factory=dict)

@@ -3,29 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pydantic import Field
-
 from flowbus.messages.definitions import FlowDefinition
-from flowbus.messages.tools import McpServerDefinition, ToolDeclaration
+from flowbus.messages.tools import ToolDeclaration
 from flowbus_flows import PinnedFlow, PinnedPrompt
-from flowbus_runtime.entries import Entry, FlowEntry, FlowVersionEntry, PromptEntry
+from flowbus_runtime.entries import FlowEntry, FlowVersionEntry, PromptEntry, ToolEntry
 from flowbus_runtime.snapshot import TenantConfig
-
-
-class ToolEntry(Entry):
-    kind = "tool"
-
-    declaration: ToolDeclaration
-
-
-class McpServerEntry(Entry):
-    """`keyring.open(sealed_key, tenant, kind, name)` gives its key. Its tools are entries too."""
-
-    kind = "mcp_server"
-
-    definition: McpServerDefinition
-    sealed_key: str | None = Field(None, repr=False)
-    skipped: dict[str, str] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,7 +19,7 @@ class SnapshotRegistry:
         for manifest in (self.config.shared, self.config.own):
             if current := manifest.get(FlowEntry, name):
                 number = version or current.version
-                entry = manifest.get(FlowVersionEntry, f"{name}@{number}")
+                entry = manifest.get(FlowVersionEntry, FlowVersionEntry.name_of(name, number))
                 if entry is None:
                     return None
                 return PinnedFlow(

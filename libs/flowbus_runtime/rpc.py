@@ -1,5 +1,6 @@
 """Serving operations as NATS micro endpoints."""
 
+import asyncio
 import importlib
 import inspect
 import pkgutil
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _MAX_ACTOR = 256
 _BACKLOG_FACTOR = 8
+_BUSY = "this replica is too busy; try again"
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Endpoints:
         self._service = service
         self._tasks = Tasks(service.log)
         self._slots = Slots(service.settings.max_operations, service.settings.tenant_share)
+        self._backlog = Slots(self._slots.total * _BACKLOG_FACTOR, service.settings.tenant_share)
         self._seconds = Histogram(
             "flowbus_operation_seconds",
             "Time to answer an operation.",
@@ -96,10 +99,12 @@ class Endpoints:
         # The caller picks the reply subject, and must not borrow our right to publish anywhere.
         if not reply_to or reply_to.startswith(("flowbus.", "$")):
             return
-        if len(self._tasks) < self._slots.total * _BACKLOG_FACTOR:
-            self._tasks.spawn(self._answer(kind, handler, incoming))
+        if self._backlog.room(tenant := _tenant_of(kind, incoming)):
+            await self._backlog.take(tenant)
+            answering = self._tasks.spawn(self._answer(kind, handler, incoming))
+            answering.add_done_callback(lambda _: self._backlog.release(tenant))
         else:
-            await incoming.respond(_failure(Unavailable("this replica is too busy; try again")))
+            await incoming.respond(_failure(Unavailable(_BUSY)))
 
     async def _answer(self, kind: type[Request[Any]], handler: Handler, incoming: Incoming) -> None:
         started, code = time.monotonic(), "ok"
@@ -129,15 +134,18 @@ class Endpoints:
             subjects.require_name(call.tenant, "tenant")
             if self._service.following:
                 await self._service.replica.config(call.tenant)
-        await self._slots.take(call.tenant)
+        try:
+            async with asyncio.timeout(kind.patience):  # by then its caller has gone
+                await self._slots.take(call.tenant)
+        except TimeoutError:
+            raise Unavailable(_BUSY) from None
         try:
             return await handler(request, call)
         finally:
             self._slots.release(call.tenant)
 
     def _caller(self, kind: type[Request[Any]], incoming: Incoming) -> Call:
-        tenant = SHARED if kind.scope == "admin" else incoming.subject.split(".")[2]
-        headers = incoming.headers or {}
+        tenant, headers = _tenant_of(kind, incoming), incoming.headers or {}
         actor = unquote(headers.get(subjects.ACTOR_HEADER, "anonymous"))
         proof = headers.get(subjects.PROOF_HEADER)
         # A proof made for `SHARED` is an operator's, and holds in every tenant.
@@ -145,6 +153,10 @@ class Endpoints:
             self._service.keyring.verifies(proof, scope, actor) for scope in (tenant, SHARED)
         )
         return Call(tenant, actor.replace("\x00", "")[:_MAX_ACTOR], verified)
+
+
+def _tenant_of(kind: type[Request[Any]], incoming: Incoming) -> str:
+    return SHARED if kind.scope == "admin" else incoming.subject.split(".")[2]
 
 
 def _failure(error: FlowbusError) -> bytes:

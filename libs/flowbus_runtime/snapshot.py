@@ -44,6 +44,10 @@ class Manifest:
     def stored(self, kind: str, name: str) -> StoredEntry | None:
         return self.of_kind(kind).get(name)
 
+    def sealed(self) -> list[StoredEntry]:
+        """The entries, of any kind, that hold a `sealed_key`."""
+        return [entry for entry in self.by_id.values() if entry.value.get("sealed_key")]
+
     def get(self, kind: type[E], name: str) -> E | None:
         stored = self.stored(kind.kind, name)
         return stored.read(kind) if stored else None

@@ -15,7 +15,7 @@ from flowbus_runtime.entries import TenantEntry
 QUEUES: tuple[subjects.Queue, ...] = get_args(subjects.Queue)
 CONSUMER = "workers"
 DEAD_LETTERS = "FLOWBUS_DEAD_LETTERS"
-SYSTEM_STREAMS = (f"KV_{broadcast.BUCKET}", DEAD_LETTERS)
+SYSTEM_STREAMS = (broadcast.STREAM, DEAD_LETTERS)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ async def names(jetstream: JetStreamContext) -> set[str]:
 
 async def ensure_system(jetstream: JetStreamContext, limits: StreamLimits) -> None:
     """Make the config bucket and the dead-letter stream, or bring them in line with `limits`."""
-    config = _bucket(f"KV_{broadcast.BUCKET}", [f"$KV.{broadcast.BUCKET}.>"], limits.system_bytes)
+    config = _bucket(broadcast.STREAM, [f"{broadcast.PREFIX}>"], limits.system_bytes)
     dead_letters = api.StreamConfig(
         name=DEAD_LETTERS,
         subjects=[dead_letter_subject("*")],

@@ -5,7 +5,7 @@ from flowbus.messages.models import UnsavedInstance
 from flowbus_llm.errors import as_operation
 from flowbus_llm.instances import Endpoint, address_of, check_instance
 from flowbus_llm.profiles import profile_of
-from flowbus_runtime.endpoints import sealed_key
+from flowbus_runtime.credentials import sealed_key
 from flowbus_runtime.entries import InstanceEntry
 from flowbus_runtime.keyring import Keyring
 from flowbus_runtime.snapshot import TenantConfig
@@ -31,5 +31,5 @@ def _entry(
     put = PutInstance(name=name, **unsaved.model_dump(exclude_unset=True))
     saved = config.own.get(InstanceEntry, name)
     kept = saved.sealed_key if saved and address_of(saved) == address_of(put) else None
-    key = sealed_key(put, kept, keyring, (config.tenant, name), moved=False)
+    key = sealed_key(put, kept, keyring, (config.tenant, InstanceEntry.kind, name), moved=False)
     return InstanceEntry(**unsaved.model_dump(exclude={"api_key"}), sealed_key=key)

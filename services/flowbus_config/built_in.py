@@ -6,9 +6,11 @@ from importlib.resources.abc import Traversable
 from flowbus._internal import subjects
 from flowbus.messages.base import JsonObject
 from flowbus.messages.definitions import FlowDefinition
-from flowbus_config import flows, prompts
+from flowbus_config import flows
 from flowbus_config.change import Change
+from flowbus_config.checks import check_syntax
 from flowbus_config.settings import Settings
+from flowbus_config.versions import content_hash
 from flowbus_flows import builtin, files
 from flowbus_runtime.entries import FlowEntry, FlowVersionEntry, PromptEntry
 
@@ -21,14 +23,14 @@ def load(change: Change, settings: Settings) -> None:
     for key in change.before.own.of_kind(PromptEntry.kind).keys() - texts.keys():
         change.remove(PromptEntry, key)
     for key, entry in texts.items():
-        prompts.check_syntax(key, entry.content)
+        check_syntax(key, entry.content)
         change.put(key, entry)
 
     definitions = dict([*_flows(builtin.FLOWS), *_flows(settings.flows_dir)])
     for name in change.before.own.of_kind(FlowEntry.kind).keys() - definitions.keys():
         change.remove(FlowEntry, name)
     for published in change.before.own.of_kind(FlowVersionEntry.kind):
-        if published.partition("@")[0] not in definitions:
+        if FlowVersionEntry.split(published)[0] not in definitions:
             change.remove(FlowVersionEntry, published)
     for name, definition in definitions.items():
         _publish(change, name, definition)
@@ -41,8 +43,8 @@ def load(change: Change, settings: Settings) -> None:
 def _publish(change: Change, name: str, definition: JsonObject) -> None:
     """A file that has changed is the flow's next version."""
     version, current = flows.current(change.before.own, name)
-    if current != definition:
-        flows.make_current(change, name, (version or 0) + 1, definition)
+    if content_hash(current) != content_hash(definition):
+        change.make_current(name, (version or 0) + 1, definition)
 
 
 def _prompts(folder: Traversable | None) -> Iterator[tuple[str, str]]:

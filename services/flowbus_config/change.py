@@ -9,7 +9,7 @@ from flowbus.errors import Conflict
 from flowbus.messages.base import Confirmation, Event, JsonObject
 from flowbus_runtime import Call
 from flowbus_runtime.database import Connection, Queries
-from flowbus_runtime.entries import SHARED, Entry
+from flowbus_runtime.entries import SHARED, Entry, FlowEntry, FlowVersionEntry
 from flowbus_runtime.snapshot import Manifest, Snapshot, StoredEntry, TenantConfig
 
 AUDIT = Queries(__package__, "sql/audit.sql")
@@ -64,6 +64,10 @@ class Change:
         value = entry.model_dump(mode="json", by_alias=True)
         wire.require_fit(wire.dump(value), f"the {entry.kind} {name}")
         self.edit(entry.kind, name, value)
+
+    def make_current(self, flow: str, version: int, definition: JsonObject) -> None:
+        self.put(FlowVersionEntry.name_of(flow, version), FlowVersionEntry(definition=definition))
+        self.put(flow, FlowEntry(version=version))
 
     def remove(self, kind: type[Entry] | str, name: str) -> None:
         self.edit(kind if isinstance(kind, str) else kind.kind, name, None)

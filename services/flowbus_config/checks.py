@@ -8,7 +8,8 @@ from cachetools import LRUCache
 
 from flowbus.messages.tools import ToolDeclaration
 from flowbus_config.change import Change
-from flowbus_flows import FlowError, PinnedFlow, PinnedPrompt, collect, prepare
+from flowbus_flows import FlowError, PinnedFlow, PinnedPrompt, collect, includes, prepare
+from flowbus_flows.plans import about
 from flowbus_runtime.entries import FlowEntry, FlowVersionEntry, PromptEntry
 from flowbus_runtime.registry import SnapshotRegistry
 from flowbus_runtime.snapshot import StoredEntry, TenantConfig
@@ -32,7 +33,7 @@ class _Watched:
         if version is None:
             self._note((FlowEntry.kind, name))
         else:
-            self._note((FlowVersionEntry.kind, f"{name}@{version}"))
+            self._note((FlowVersionEntry.kind, FlowVersionEntry.name_of(name, version)))
         return SnapshotRegistry(self.config).flow(name, version)
 
     def prompt(self, key: str) -> PinnedPrompt | None:
@@ -45,6 +46,11 @@ class _Watched:
 
     def _note(self, read: tuple[str, str]) -> None:
         self.reads[read] = _stamp(self.config, read)
+
+
+def check_syntax(key: str, content: str) -> None:
+    with about(f"prompt {key}"):
+        includes(content)
 
 
 class FlowChecks:
@@ -70,12 +76,15 @@ class FlowChecks:
     def users(self, config: TenantConfig) -> dict[str, list[str]]:
         """The flows whose current version uses each prompt."""
         users: dict[str, list[str]] = {}
-        current = {f"{name}@{flow.version}" for name, flow in config.all(FlowEntry).items()}
+        current = {
+            FlowVersionEntry.name_of(name, flow.version)
+            for name, flow in config.all(FlowEntry).items()
+        }
         for entry in _published(config):
             if entry.name in current:
                 for kind, key in self.reads(config, entry):
                     if kind == PromptEntry.kind:
-                        users.setdefault(key, []).append(entry.name.partition("@")[0])
+                        users.setdefault(key, []).append(FlowVersionEntry.split(entry.name)[0])
         return users
 
     def reads(self, config: TenantConfig, entry: StoredEntry) -> Reads:
@@ -83,13 +92,13 @@ class FlowChecks:
         if known is None or any(_stamp(config, read) != stamp for read, stamp in known.items()):
             watched = _Watched(config)
             with suppress(FlowError):
-                collect(*_name_and_version(entry), watched)
+                collect(*FlowVersionEntry.split(entry.name), watched)
             known = self._reads[config.tenant, entry.id] = watched.reads
         return known
 
 
 def _refuse(change: Change, entry: StoredEntry, error: FlowError, is_new: bool) -> None:
-    name, version = _name_and_version(entry)
+    name, version = FlowVersionEntry.split(entry.name)
     if is_new:
         raise error
     earlier = change.after.get(FlowEntry, name) != FlowEntry(version=version)
@@ -109,20 +118,15 @@ def _published(config: TenantConfig) -> Iterator[StoredEntry]:
     entries = config.own.of_kind(FlowVersionEntry.kind) | config.shared.of_kind(
         FlowVersionEntry.kind
     )
-    return iter(sorted(entries.values(), key=_name_and_version, reverse=True))
+    return (entries[name] for name in sorted(entries, key=FlowVersionEntry.split, reverse=True))
 
 
 def _fault(config: TenantConfig, entry: StoredEntry) -> FlowError | None:
     try:
-        prepare(collect(*_name_and_version(entry), SnapshotRegistry(config)))
+        prepare(collect(*FlowVersionEntry.split(entry.name), SnapshotRegistry(config)))
     except FlowError as error:
         return error
     return None
-
-
-def _name_and_version(entry: StoredEntry) -> tuple[str, int]:
-    name, _, version = entry.name.partition("@")
-    return name, int(version)
 
 
 def _stamp(config: TenantConfig, read: tuple[str, str]) -> object:

@@ -21,7 +21,7 @@ def as_saved(definition: FlowDefinition) -> JsonObject:
 def current(manifest: Manifest, name: str) -> tuple[int | None, JsonObject | None]:
     """The version that a name stands for, and its definition."""
     flow = manifest.get(FlowEntry, name)
-    entry = flow and manifest.get(FlowVersionEntry, f"{name}@{flow.version}")
+    entry = flow and manifest.get(FlowVersionEntry, FlowVersionEntry.name_of(name, flow.version))
     return (flow.version, entry.definition) if flow and entry else (None, None)
 
 
@@ -41,15 +41,10 @@ async def publish(change: Change, name: str, version: int | None) -> int:
     await rollouts.give_way(change, "flow", name)
     replaced, number = current_version(change, name), int(row["version"])
     if replaced != number:
-        make_current(change, name, number, row["content"])
+        change.make_current(name, number, row["content"])
         await change.connection.execute(SQL.mark_published, change.tenant, "flow", name, number)
         change.audit("flows.publish", name, version=number, replaced=replaced)
     return number
-
-
-def make_current(change: Change, name: str, version: int, definition: JsonObject) -> None:
-    change.put(f"{name}@{version}", FlowVersionEntry(definition=definition))
-    change.put(name, FlowEntry(version=version))
 
 
 async def delete(change: Change, name: str, version: int | None = None) -> None:
@@ -60,8 +55,8 @@ async def delete(change: Change, name: str, version: int | None = None) -> None:
     await FLOWS.delete(change, name, version)
     await rollouts.give_way(change, "flow", name, only=version)
     for published in change.after.own.of_kind(FlowVersionEntry.kind):
-        flow, _, number = published.partition("@")
-        if flow == name and version in (None, int(number)):
+        flow, number = FlowVersionEntry.split(published)
+        if flow == name and version in (None, number):
             change.remove(FlowVersionEntry, published)
     if version is None:
         change.remove(FlowEntry, name)

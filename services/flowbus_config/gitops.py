@@ -18,9 +18,8 @@ from flowbus_config.change import Change
 from flowbus_config.versions import FLOWS, PROMPTS, Versions, content_hash, difference
 from flowbus_flows.files import to_yaml
 from flowbus_runtime.database import Queries
-from flowbus_runtime.entries import FlowEntry, InstanceEntry, PromptEntry
+from flowbus_runtime.entries import FlowEntry, InstanceEntry, McpServerEntry, PromptEntry, ToolEntry
 from flowbus_runtime.keyring import Keyring
-from flowbus_runtime.registry import McpServerEntry, ToolEntry
 from flowbus_runtime.rollouts import Candidate, Kind
 from flowbus_runtime.snapshot import Manifest
 

@@ -8,7 +8,7 @@ from flowbus_config.versions import INSTANCES
 from flowbus_llm.facts import ListingEntry, ModelEntry
 from flowbus_llm.instances import address_of, check_instance
 from flowbus_llm.spend import BudgetEntry
-from flowbus_runtime import endpoints
+from flowbus_runtime import credentials
 from flowbus_runtime.entries import InstanceEntry
 from flowbus_runtime.keyring import Keyring
 
@@ -25,7 +25,8 @@ async def put(change: Change, request: PutInstance, keyring: Keyring) -> int:
     moved = old is not None and address_of(old) != address_of(request)
     fields = request.model_dump(include=set(InstanceEntry.model_fields))
     kept = old.sealed_key if old else None
-    key = endpoints.sealed_key(request, kept, keyring, (change.tenant, name), moved=moved)
+    owner = (change.tenant, InstanceEntry.kind, name)
+    key = credentials.sealed_key(request, kept, keyring, owner, moved=moved)
     new = InstanceEntry(**fields, sealed_key=key)
     if new == old:
         return int((await INSTANCES.get(change.connection, change.tenant, name))["version"])

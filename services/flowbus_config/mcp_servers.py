@@ -18,8 +18,8 @@ from flowbus.messages.tools import (
 from flowbus_config.change import Change
 from flowbus_config.settings import Settings
 from flowbus_config.versions import Versions
-from flowbus_runtime import Service, endpoints
-from flowbus_runtime.registry import McpServerEntry, ToolEntry
+from flowbus_runtime import Service, credentials
+from flowbus_runtime.entries import McpServerEntry, ToolEntry
 from flowbus_runtime.snapshot import Manifest, TenantConfig
 
 MCP_SERVERS = Versions("mcp_server")
@@ -56,7 +56,7 @@ async def listing(
     owner = (config.tenant, McpServerEntry.kind, server.name)
     moved = old is not None and old.definition.url != server.url
     kept = old.sealed_key if old else None
-    key = endpoints.sealed_key(request, kept, service.keyring, owner, moved=moved)
+    key = credentials.sealed_key(request, kept, service.keyring, owner, moved=moved)
     if old and not afresh and (old.definition, old.sealed_key) == (server, key):
         known = config.own.all(ToolEntry)
         return Listing(
@@ -100,6 +100,6 @@ def _check(request: PutMcpServer) -> None:
     if request.name in _BUILT_IN_PREFIXES:
         raise BadRequest(f"{request.name}.* is kept for built-in tools; choose another name")
     if request.url is not None:
-        endpoints.check_url(request.url, "url")
+        credentials.check_url(request.url, "url")
     elif request.api_key:
         raise BadRequest("a program takes no api_key; the operator gives it its environment")

@@ -3,9 +3,8 @@
 from flowbus.errors import Conflict
 from flowbus_config import rollouts
 from flowbus_config.change import Change
+from flowbus_config.checks import check_syntax
 from flowbus_config.versions import PROMPTS, SQL
-from flowbus_flows import includes
-from flowbus_flows.plans import about
 from flowbus_runtime.entries import PromptEntry
 
 
@@ -47,8 +46,3 @@ async def _set(change: Change, key: str, version: int | None) -> None:
     content = (await PROMPTS.get(change.connection, change.tenant, key, version))["content"]
     change.put(key, PromptEntry(version=version, content=content))
     change.late_checks.append(lambda: check_syntax(key, content))
-
-
-def check_syntax(key: str, content: str) -> None:
-    with about(f"prompt {key}"):
-        includes(content)

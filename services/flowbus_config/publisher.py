@@ -8,10 +8,16 @@ from flowbus._internal.connection import translated
 from flowbus_config.change import revision_of
 from flowbus_config.settings import Settings
 from flowbus_runtime import Service
-from flowbus_runtime.broadcast import BUCKET, HEAD_KEY, Head, entry_key, manifest_key
+from flowbus_runtime.broadcast import (
+    HEAD_KEY,
+    PREFIX,
+    STREAM,
+    Head,
+    entry_key,
+    manifest_key,
+)
 from flowbus_runtime.snapshot import Snapshot
 
-_STREAM, _PREFIX = f"KV_{BUCKET}", f"$KV.{BUCKET}."
 _WRITES_AT_ONCE = 64
 
 
@@ -53,18 +59,18 @@ class Publisher:
         """Remove the keys that a published `snapshot` has outlived. False if it lacks any."""
         manifests = snapshot.manifests.values()
         with translated("tidying the config bucket"):
-            count = (await self._jetstream.stream_info(_STREAM)).state.messages
+            count = (await self._jetstream.stream_info(STREAM)).state.messages
             if count == 1 + sum(1 + len(manifest.by_id) for manifest in manifests):
                 return True
-            listed = await self._jetstream.stream_info(_STREAM, subjects_filter=">")
-            found = {subject.removeprefix(_PREFIX) for subject in listed.state.subjects or ()}
+            listed = await self._jetstream.stream_info(STREAM, subjects_filter=">")
+            found = {subject.removeprefix(PREFIX) for subject in listed.state.subjects or ()}
             wanted = {HEAD_KEY, *(manifest_key(manifest.id) for manifest in manifests)}
             wanted.update(entry_key(id) for manifest in manifests for id in manifest.by_id)
             for key in found - wanted:
                 # A later revision's keys are another replica's work in progress.
                 revision = key.partition(".")[2].partition("-")[0]
                 if not revision.isdecimal() or int(revision) <= snapshot.revision:
-                    await self._jetstream.purge_stream(_STREAM, subject=_PREFIX + key)
+                    await self._jetstream.purge_stream(STREAM, subject=PREFIX + key)
         return wanted <= found
 
     def _writes(self, snapshot: Snapshot, since: int) -> Iterator[Awaitable[None]]:

@@ -14,12 +14,10 @@ from flowbus.messages.rollouts import (
     RolloutOptions,
 )
 from flowbus_config.change import Change
-from flowbus_config.checks import FlowChecks
+from flowbus_config.checks import FlowChecks, check_syntax
 from flowbus_config.versions import Reader, Versions
-from flowbus_flows import includes
-from flowbus_flows.plans import about
 from flowbus_runtime.database import Queries
-from flowbus_runtime.entries import FlowEntry, FlowVersionEntry, PromptEntry
+from flowbus_runtime.entries import PromptEntry
 from flowbus_runtime.registry import SnapshotRegistry
 from flowbus_runtime.rollouts import Candidate, Decision, Kind, RolloutEntry
 
@@ -153,10 +151,8 @@ def _check(change: Change, candidate: Candidate) -> None:
     trial.edits = dict(change.edits)
     name, version, content = candidate.name, candidate.version, candidate.content
     if isinstance(content, str):
-        with about(f"prompt {name}"):
-            includes(content)
+        check_syntax(name, content)
         trial.put(name, PromptEntry(version=version, content=content))
     else:
-        trial.put(f"{name}@{version}", FlowVersionEntry(definition=content))
-        trial.put(name, FlowEntry(version=version))
+        trial.make_current(name, version, content)
     FlowChecks().verify(trial)

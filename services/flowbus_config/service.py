@@ -8,7 +8,7 @@ from flowbus_config.settings import Settings
 from flowbus_config.store import Store
 from flowbus_config.upkeep import Upkeep
 from flowbus_runtime import Call, Service, streams
-from flowbus_runtime.entries import SHARED
+from flowbus_runtime.entries import DEFAULT_TENANT, SHARED
 from flowbus_runtime.tasks import patiently
 
 __all__ = ["Settings", "wire"]
@@ -35,7 +35,7 @@ async def _prepare(store: Store) -> None:
     async with store.change(ourselves, confirm=False) as change:
         built_in.load(change, settings)
     snapshot = await store.snapshot()
-    for name in snapshot.tenants | {tenants.DEFAULT}:
+    for name in snapshot.tenants | {DEFAULT_TENANT}:
         known = name in snapshot.tenants
         if not known or snapshot.of(name).limits.ack_wait_seconds != settings.ack_wait_seconds:
             async with store.change(ourselves, tenant=name, confirm=False) as change:

@@ -13,7 +13,6 @@ from flowbus_runtime.entries import SHARED, TenantEntry
 from flowbus_runtime.purges import PurgeCapability, PurgeExecutor, PurgeIngest
 
 SQL = Queries(__package__, "sql/tenants.sql")
-DEFAULT = "default"
 
 _PURGES = {"executor": PurgeExecutor, "ingest": PurgeIngest, "capability": PurgeCapability}
 

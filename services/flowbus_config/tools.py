@@ -4,11 +4,11 @@ from flowbus.errors import BadRequest
 from flowbus.messages.base import JsonObject
 from flowbus.messages.tools import ToolDeclaration, ToolDefinition
 from flowbus_config.change import Change
-from flowbus_config.versions import Versions
+from flowbus_config.versions import Versions, content_hash
 from flowbus_flows import Schema
 from flowbus_flows.plans import about
 from flowbus_flows.schemas import declared_members
-from flowbus_runtime.registry import ToolEntry
+from flowbus_runtime.entries import ToolEntry
 
 TOOLS = Versions("tool")
 
@@ -22,7 +22,7 @@ async def put(change: Change, tool: ToolDefinition) -> int:
     _check(tool)
     saved = as_saved(tool)
     entry = ToolEntry(declaration=ToolDeclaration(**saved))
-    if entry == change.after.own.get(ToolEntry, tool.name):
+    if content_hash(entry) == content_hash(change.after.own.get(ToolEntry, tool.name)):
         return int((await TOOLS.get(change.connection, change.tenant, tool.name))["version"])
     change.put(tool.name, entry)
     return int((await TOOLS.add(change, tool.name, saved))["version"])

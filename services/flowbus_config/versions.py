@@ -1,6 +1,7 @@
 """The immutable, numbered versions of instances, prompts and flows."""
 
 import difflib
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,8 @@ Reader = Database | Connection
 
 
 def content_hash(content: Any) -> str:
-    return wire.digest(content)[:16]
+    """Of its text, since the order of a schema's properties matters to a model."""
+    return hashlib.sha256(wire.dump(content)).hexdigest()[:16]
 
 
 def difference(old: str, new: str, old_name: str, new_name: str) -> str:

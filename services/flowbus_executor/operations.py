@@ -28,7 +28,7 @@ from flowbus_executor.runner import Runner
 from flowbus_runtime import Call, pages
 from flowbus_runtime.database import Database, Queries, Row
 
-_SQL = Queries(__package__, "sql/history.sql")
+_SQL = Queries(__package__, "sql/runs.sql")
 
 
 class _Place(NamedTuple):
@@ -37,24 +37,24 @@ class _Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class History:
+class Runs:
     database: Database
     results: Results
     runner: Runner
     engine: Engine
 
 
-async def get_run(request: GetRun, call: Call, history: History) -> Run:
-    row = await _find(request, call, history)
+async def get_run(request: GetRun, call: Call, runs: Runs) -> Run:
+    row = await _find(request, call, runs)
     record = Record.of(row)
     result = None
     if row["conflict"]:
         result = RunResult.model_validate(row["conflict"])
     elif record.status == "done":
-        result = await history.results.of(record)
+        result = await runs.results.of(record)
     if result:
         result = result.model_copy(update={"request_id": request.request_id or record.request_id})
-    trace = row["steps"] if record.status == "done" else await history.engine.trace(record.key)
+    trace = row["steps"] if record.status == "done" else await runs.engine.trace(record.key)
     steps = [TraceStep(**step) for step in trace or ()]
     measured = [step for step in steps if step.context]
     latest = max(measured, key=lambda step: step.started_at, default=None)
@@ -70,40 +70,40 @@ async def get_run(request: GetRun, call: Call, history: History) -> Run:
     return _fitted(run)
 
 
-async def list_runs(request: ListRuns, call: Call, history: History) -> Page[RunSummary]:
+async def list_runs(request: ListRuns, call: Call, runs: Runs) -> Page[RunSummary]:
     before = pages.after(request.cursor, _Place(request.until, 0))
     filters = (request.flow, request.status, request.verdict, request.error_code)
     more_filters = (request.conversation_id, request.metadata)
-    rows = await history.database.fetch(
+    rows = await runs.database.fetch(
         _SQL.list, call.tenant, *before, request.since, *filters, *more_filters, request.limit + 1
     )
     items = [RunSummary(**_summary(row)) for row in rows]
     return pages.page(items, request.limit, ((row["started_at"], row["position"]) for row in rows))
 
 
-async def get_stats(request: GetRunStats, call: Call, history: History) -> RunStats:
+async def get_stats(request: GetRunStats, call: Call, runs: Runs) -> RunStats:
     arguments = (call.tenant, request.window_seconds, request.bucket_seconds, request.flow)
-    rows = await history.database.fetch(_SQL.stats, *arguments)
+    rows = await runs.database.fetch(_SQL.stats, *arguments)
     return RunStats(buckets=[RunBucket(**dict(row)) for row in rows])
 
 
-async def cancel_run(request: CancelRun, call: Call, history: History) -> Run:
-    record = Record.of(await _find(GetRun(run_id=request.run_id), call, history))
+async def cancel_run(request: CancelRun, call: Call, runs: Runs) -> Run:
+    record = Record.of(await _find(GetRun(run_id=request.run_id), call, runs))
     if record.status != "done":
-        await history.runner.cancel(record)
-    return await get_run(GetRun(run_id=record.run_id, execution=record.execution), call, history)
+        await runs.runner.cancel(record)
+    return await get_run(GetRun(run_id=record.run_id, execution=record.execution), call, runs)
 
 
-async def delete_run(request: DeleteRun, call: Call, history: History) -> Done:
-    if not await history.database.fetchval(_SQL.delete, call.tenant, request.run_id):
-        await _find(GetRun(run_id=request.run_id), call, history)
+async def delete_run(request: DeleteRun, call: Call, runs: Runs) -> Done:
+    if not await runs.database.fetchval(_SQL.delete, call.tenant, request.run_id):
+        await _find(GetRun(run_id=request.run_id), call, runs)
         raise Conflict(f"run {request.run_id} isn't done; cancel it first")
     return Done()
 
 
-async def _find(wanted: GetRun, call: Call, history: History) -> Row:
+async def _find(wanted: GetRun, call: Call, runs: Runs) -> Row:
     arguments = (call.tenant, wanted.run_id, wanted.execution, wanted.request_id)
-    if row := await history.database.fetchrow(_SQL.find, *arguments):
+    if row := await runs.database.fetchrow(_SQL.find, *arguments):
         return row
     raise NotFound(f"no run {wanted.run_id} is on record; it may still be queued, or have expired")
 

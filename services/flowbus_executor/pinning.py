@@ -1,8 +1,10 @@
 """Choosing the flow and prompt versions that a run keeps to its end."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from itertools import product
 
 from cachetools import LRUCache
@@ -17,6 +19,7 @@ from flowbus_runtime.snapshot import TenantConfig
 
 _SQL = Queries(__package__, "sql/plans.sql")
 _CACHED = 4096
+_STORE_EVERY = timedelta(hours=1)
 
 
 @dataclass(eq=False)
@@ -24,7 +27,8 @@ class Pinned:
     flow: PreparedFlow
     arm: str | None = None
     """Recorded with the run, to say which side of a rollout it was on."""
-    stored: bool = False
+    stored_until: float = 0
+    """When to store its plan again, which keeps that from expiring."""
     storing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -59,15 +63,19 @@ class Pinning:
                 await self._arm_of(config.tenant, conversation, choices) if conversation else None
             )
             pinned = choices.arms[kept or draw(shares, conversation or run_id)]
-        if not pinned.stored:
+        if pinned.stored_until < (now := time.time()):
             async with pinned.storing:
-                if not pinned.stored:
+                if pinned.stored_until < now:
                     await self.store(config.tenant, pinned.flow.plan)
-                    pinned.stored = True
+                    pinned.stored_until = now + _STORE_EVERY.total_seconds()
         return pinned
 
     async def store(self, tenant: str, plan: Plan) -> None:
         await self._database.execute(_SQL.store, tenant, plan.digest, plan)
+
+    async def expire(self, keep: timedelta) -> None:
+        """Forget the plans that no run has started with for so long, and that nothing waits on."""
+        await self._database.execute(_SQL.expire, keep + 2 * _STORE_EVERY)
 
     async def recall(self, tenant: str, digest: str) -> PreparedFlow:
         """The flow as it was when a run started."""

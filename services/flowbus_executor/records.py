@@ -142,13 +142,10 @@ class Records:
         row = await self._database.fetchrow(_SQL.take, *key, delivery.id, delivery.attempt, waking)
         return Record.of(row) if row else None
 
-    async def park(self, record: Record, until: datetime | None, request: JsonObject) -> bool:
+    async def park(self, record: Record, until: datetime, request: JsonObject) -> bool:
         """False if the run has ended, or is another replica's by now."""
         arguments = (*record.key, record.turn, until, request, trace_headers().get("traceparent"))
         return bool(await self._database.fetchval(_SQL.park, *arguments))
-
-    async def wake(self, key: RunKey) -> None:
-        await self._database.execute(_SQL.wake, *key)
 
     async def due(self) -> list[Row]:
         return await self._database.fetch(_SQL.due)

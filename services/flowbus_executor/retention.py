@@ -4,23 +4,24 @@ from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from flowbus.messages.base import Done
+from flowbus_executor.pinning import Pinning
 from flowbus_executor.settings import Settings
 from flowbus_runtime import Call, Service
 from flowbus_runtime.database import Database, Queries
 from flowbus_runtime.purges import PurgeExecutor
 
-_SQL = Queries(__package__, "sql/history.sql")
+_SQL = Queries(__package__, "sql/runs.sql")
 
 Purge = Callable[[str], Awaitable[None]]
 
 
-def start(service: Service[Settings]) -> None:
-    keep = timedelta(days=service.settings.run_retention_days)
+def start(service: Service[Settings], pinning: Pinning) -> None:
+    keep = timedelta(seconds=service.settings.run_retention_seconds)
 
     async def expire_runs() -> None:
         for tenant in service.replica.snapshot.tenants:
-            while await service.database.fetchval(_SQL.expire, tenant, datetime.now(UTC) - keep):
-                pass
+            await service.database.until_done(_SQL.expire, tenant, datetime.now(UTC) - keep)
+        await pinning.expire(keep)
 
     service.tasks.every(min(600, keep.total_seconds() / 2), expire_runs)
 
@@ -30,7 +31,6 @@ async def purge_tenant(
 ) -> Done:
     for purge in others:
         await purge(call.tenant)
-    while await database.fetchval(_SQL.purge_runs, call.tenant):
-        pass
+    await database.until_done(_SQL.purge_runs, call.tenant)
     await database.execute(_SQL.purge_plans, call.tenant)
     return Done()

@@ -45,7 +45,7 @@ class Park(Exception):
     A wake-up that comes before the run is parked is not lost, and one may come for no reason.
     """
 
-    def __init__(self, until: datetime | None = None) -> None:
+    def __init__(self, until: datetime) -> None:
         self.until = until
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from functools import partial
 
@@ -44,8 +44,7 @@ class Runner:
         pinning: Pinning,
         waker: Waker,
         engine: Engine,
-        *,
-        witnesses: Sequence[Callable[[Record], Awaitable[None]]] = (),
+        witness: Callable[[Record], Awaitable[None]],
     ) -> None:
         self._service = service
         self._records = records
@@ -53,7 +52,7 @@ class Runner:
         self._pinning = pinning
         self._waker = waker
         self._engine = engine
-        self._witnesses = witnesses
+        self._witness = witness
         self._clocks: dict[asyncio.Timeout, RunKey] = {}
         self._ended = Counter(
             "flowbus_runs",
@@ -122,8 +121,8 @@ class Runner:
         """Publish a finished execution's result, for its own publish and each that joined it."""
         if record.outcome is None:
             return  # its content was erased, which comes after all of this
-        for witness in (self._engine.finished, *self._witnesses):
-            await witness(record)
+        await self._engine.finished(record)
+        await self._witness(record)
         joined = await self._records.joined_requests(record.key) if record.joined else []
         if result := await self._results.of(record):
             for request_id in dict.fromkeys([record.request_id, *joined]):
@@ -170,7 +169,7 @@ class Runner:
         return failure("failed", "deadline_exceeded", late, **run.progress)
 
     async def _park(self, record: Record, run: Run, park: Park) -> None:
-        until = min(filter(None, [park.until, run.request.deadline]), default=None)
+        until = min(park.until, run.request.deadline or park.until)
         request = run.request.model_dump(mode="json", exclude_unset=True, exclude={"input_object"})
         if not await self._records.park(record, until, request | {"input": run.input}):
             raise Superseded

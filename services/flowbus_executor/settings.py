@@ -26,3 +26,7 @@ class Settings(ServiceSettings):
     run_retention_days: float = Field(
         30, gt=0, description="How long a run's record, and so its `run_id`, is kept."
     )
+
+    @property
+    def run_retention_seconds(self) -> float:
+        return self.run_retention_days * 86400

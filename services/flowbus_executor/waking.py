@@ -43,13 +43,8 @@ class Waker:
         service.tasks.every(1, self._requeue_due, wake=self._look)
         service.tasks.every(10, self._rescue_orphans)
 
-    async def wake(self, key: RunKey) -> None:
-        """Resume a parked run, or have one that is about to park go straight on."""
-        await self._records.wake(key)
-        self.look()
-
     def look(self) -> None:
-        """Look now for runs whose `wake_at` has come, as after setting it in SQL of your own."""
+        """Look now for runs whose `wake_at` has come."""
         self._look.notify()
 
     async def _requeue_due(self) -> None:

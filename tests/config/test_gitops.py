@@ -152,3 +152,20 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, content, cause):
         definitions.read([file], KEYS)
     assert "sk-secret" not in refusal.value.message
     assert "bad.yaml" in refusal.value.message or not content
+
+
+async def test_a_new_order_of_properties_is_a_change(bus, folder, deployment, provider, instance):
+    await deployment.need("executor")
+    provider.script = "Done."
+    tool = "kind: tool\nname: note\ndescription: Notes.\npermission_class: read\n"
+    (folder / "triage.yaml").write_text(f"{FLOW}tools: [note]\n")
+    for order in (["verdict", "reason"], ["reason", "verdict"]):
+        members = ", ".join(f"{name}: {{type: string}}" for name in order)
+        schema = f"input_schema: {{type: object, properties: {{{members}}}}}\n"
+        (folder / "note.yaml").write_text(tool + schema)
+        (folder / "other.yaml").write_text(f"name: other\nsystem_prompt_template: Go.\n{schema}")
+
+        assert (await apply(bus, folder))[1].keys() >= {"note", "other"}
+        await bus.run("triage", {"text": "a"}, provider_instance=instance, model="scripted")
+        [offered] = provider.requests[-1].body["tools"]
+        assert list(offered["function"]["parameters"]["properties"]) == order

@@ -32,7 +32,7 @@ async def test_a_sound_deployment_passes_until_a_part_is_wrong(own_deployment, p
     assert "turn fsync" in done.stdout  # the tests' server has it off
 
     wrong_key = await problems(own_deployment, master_key="another-key-altogether")
-    assert "acme/scripted" in wrong_key["master key"]
+    assert "acme/instance/scripted" in wrong_key["master key"]
     assert "STREAM_REPLICAS is 3" in (await problems(own_deployment, stream_replicas=3))["streams"]
 
     await own_deployment.stop(own_deployment.services["config"])

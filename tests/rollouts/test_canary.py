@@ -7,8 +7,8 @@ import pytest
 from flowbus.messages.audit import ListAudit
 from flowbus.messages.rollouts import AbortRollout, StartRollout
 from flowbus.testing import Fault
-from tests.rollouts.triage import KEY, WIDE_MARGINS, Triage, obedient
-from tests.support import add_instance, eventually
+from tests.rollouts.triage import FLOW, JUDGE, KEY, WIDE_MARGINS, Triage, obedient
+from tests.support import add_instance, eventually, publish_flow
 
 pytestmark = pytest.mark.services("executor")
 
@@ -30,6 +30,16 @@ async def test_a_bad_prompt_is_undone_before_20_runs_have_used_it(bus, triage):
     for decision in (audited.details, announced):
         arms = decision["evidence"]
         assert (arms["control"]["valid_rate"], arms["candidate"]["valid_rate"]) == (1, 0)
+
+
+async def test_a_valid_prompt_that_the_judge_marks_down_is_undone(bus, triage):
+    await publish_flow(bus, **FLOW, judge=JUDGE)
+
+    rollout, _ = await triage.see_out(await triage.roll_out("Panic."))
+
+    assert (rollout.status, await triage.active()) == ("rolled_back", 1)
+    assert rollout.evidence.candidate.valid_rate == 1
+    assert rollout.evidence.candidate.judge_score < rollout.evidence.control.judge_score
 
 
 async def test_a_good_prompt_is_stepped_up_and_promoted(bus, triage):

@@ -7,7 +7,7 @@ import pytest
 import flowbus
 from flowbus.messages.replays import GetReplay, StartReplay
 from flowbus.testing import ToolUse
-from tests.rollouts.triage import FLOW, KEY
+from tests.rollouts.triage import FLOW, JUDGE, KEY
 from tests.runs.caller import Caller
 from tests.support import eventually, publish_flow
 
@@ -37,6 +37,17 @@ async def test_recent_inputs_are_compared_and_no_caller_sees_it(bus, triage):
     assert not caller.results
     assert len((await bus.request("runs.list"))["items"]) == 5
     assert (await bus.request("conversations.get", {"conversation_id": "chat"}))["turns"] == 1
+
+
+async def test_a_judges_scores_are_compared(bus, triage):
+    await publish_flow(bus, **FLOW, judge=JUDGE)
+    await triage.runs(2)
+    gate = {"thresholds": {"max_judge_drop": 0.1}}
+    same = await replayed(bus, prompt=KEY, version=await triage.prompt("Sort it well."), **gate)
+    worse = await replayed(bus, prompt=KEY, version=await triage.prompt("Panic."), **gate)
+    assert (same.passed, same.control.judge_score, same.candidate.judge_score) == (True, 1, 1)
+    assert worse.passed is False
+    assert worse.candidate.judge_score < 0.5
 
 
 async def test_tools_answer_from_the_record(bus, provider, triage):

@@ -1,6 +1,7 @@
 """A flow whose scripted model does what its prompt tells it to."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 
 from flowbus import Client
@@ -24,11 +25,14 @@ FLOW = {
     "model": "scripted",
     "max_attempts": 2,
 }
+JUDGE = {"instance": "scripted", "model": "critic"}
 WIDE_MARGINS = {"valid_rate": 0.5, "first_try_rate": 0.5, "judge_score": 0.5, "cost": 1}
 """For a promotion in a few dozen runs."""
 
 
 def obedient(request):
+    if request.model == "critic":
+        return {"faults": [], "score": 1 if re.search("urgent.{0,5}true", request.user) else 5}
     asked_again = len(request.messages) > 1
     if "Ramble." in request.system or ("Stumble." in request.system and not asked_again):
         return Reply("Well, it depends.", input_tokens=80, output_tokens=20)

@@ -118,6 +118,11 @@ def dump(value: Any) -> bytes:
     return pydantic_core.to_json(value, by_alias=True)
 
 
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else dump(value).decode()
+
+
 def load(data: bytes | str) -> Any:
     """Read JSON that Flowbus wrote itself, which needs no checks."""
     return pydantic_core.from_json(data)

@@ -13,7 +13,6 @@ from flowbus_cli.recovery.postgres_checks import check_postgres
 from flowbus_cli.recovery.servers import flowbus_streams, open_nats, open_postgres
 from flowbus_runtime import ServiceSettings
 from flowbus_runtime.broadcast import Broadcast
-from flowbus_runtime.entries import InstanceEntry
 from flowbus_runtime.keyring import Keyring, KeyUnavailable
 from flowbus_runtime.leases import Lease, Leases
 from flowbus_runtime.snapshot import Snapshot
@@ -84,20 +83,19 @@ def _check_master_key(settings: ServiceSettings, snapshot: Snapshot) -> Finding:
     except FlowbusError as error:
         return _failure(check, error)
     sealed = {
-        (tenant, name): instance.sealed_key
+        (tenant, entry.kind, entry.name): entry.value["sealed_key"]
         for tenant, manifest in snapshot.manifests.items()
-        for name, instance in manifest.all(InstanceEntry).items()
-        if instance.sealed_key
+        for entry in manifest.sealed()
     }
     if closed := [
         "/".join(owner) for owner, it in sealed.items() if not _opens(keyring, it, owner)
     ]:
         fix = "add the key that sealed them to FLOWBUS_MASTER_KEY, or set their API keys again"
         return Finding(check, "failure", f"it doesn't open the API key of {some(closed)}", fix)
-    return Finding(check, "ok", f"id {keyring.key_ids[0]}; provider keys opened: {len(sealed)}")
+    return Finding(check, "ok", f"id {keyring.key_ids[0]}; API keys opened: {len(sealed)}")
 
 
-def _opens(keyring: Keyring, sealed: str, owner: tuple[str, str]) -> bool:
+def _opens(keyring: Keyring, sealed: str, owner: tuple[str, ...]) -> bool:
     try:
         keyring.open(sealed, *owner)
     except KeyUnavailable:

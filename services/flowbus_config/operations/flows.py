@@ -65,7 +65,9 @@ async def get_flow(request: GetFlow, call: Call, store: Store) -> Flow:
     config, name = await store.config(call.tenant), request.name
     if built_in := config.shared.get(FlowEntry, name):
         version = request.version or built_in.version
-        if (entry := config.shared.get(FlowVersionEntry, f"{name}@{version}")) is None:
+        if (
+            entry := config.shared.get(FlowVersionEntry, FlowVersionEntry.name_of(name, version))
+        ) is None:
             raise NotFound(f"there is no version {version} of {name}")
         return Flow(
             **dict(_summary(name, None, config)), version=version, definition=entry.definition
@@ -96,7 +98,7 @@ async def list_versions(request: ListFlowVersions, call: Call, store: Store) -> 
 
 def _version(row: Row, config: TenantConfig) -> FlowVersion:
     name, version = row["name"], row["version"]
-    published = config.own.get(FlowVersionEntry, f"{name}@{version}")
+    published = config.own.get(FlowVersionEntry, FlowVersionEntry.name_of(name, version))
     return FlowVersion(
         **{key: row[key] for key in ("name", "version", "hash", "author", "note", "created_at")},
         published_at=row["published_at"] if published else None,

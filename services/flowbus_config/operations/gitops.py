@@ -51,7 +51,7 @@ async def _listings(
 
 async def export(request: Export, call: Call, store: Store) -> Page[Exported]:
     own, after = (await store.config(call.tenant)).own, pages.after(request.cursor, "")
-    keyed = {(it.kind, it.name) for it in own.by_id.values() if it.value.get("sealed_key")}
+    keyed = {(it.kind, it.name) for it in own.sealed()}
     contents = in_force(own)
     keys = sorted(key for key in contents if "/".join(key) > after)[: request.limit + 1]
     items = [_exported(*key, contents[key], has_key=key in keyed) for key in keys]

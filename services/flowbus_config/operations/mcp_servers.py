@@ -13,7 +13,7 @@ from flowbus_config.mcp_servers import MCP_SERVERS
 from flowbus_config.store import Store
 from flowbus_runtime import Call, pages
 from flowbus_runtime.database import Row
-from flowbus_runtime.registry import McpServerEntry
+from flowbus_runtime.entries import McpServerEntry
 from flowbus_runtime.snapshot import Manifest
 
 

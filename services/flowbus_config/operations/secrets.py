@@ -2,7 +2,6 @@ from flowbus.messages.secrets import Resealed, ResealSecrets
 from flowbus_config.change import Change
 from flowbus_config.store import Store
 from flowbus_runtime import Call
-from flowbus_runtime.entries import InstanceEntry
 from flowbus_runtime.keyring import Keyring
 from flowbus_runtime.snapshot import Manifest, StoredEntry
 
@@ -21,8 +20,7 @@ async def reseal_secrets(request: ResealSecrets, call: Call, store: Store) -> Re
 def _reseal(change: Change, keyring: Keyring) -> int:
     entries = _outdated(change.before.own, keyring)
     for entry in entries:
-        kind = () if entry.kind == InstanceEntry.kind else (entry.kind,)
-        owner = (change.tenant, *kind, entry.name)
+        owner = (change.tenant, entry.kind, entry.name)
         sealed = keyring.seal(keyring.open(entry.value["sealed_key"], *owner), *owner)
         change.edit(entry.kind, entry.name, entry.value | {"sealed_key": sealed})
         change.audit("secrets.reseal", entry.name, kind=entry.kind, key_id=keyring.sealing_id)
@@ -30,6 +28,5 @@ def _reseal(change: Change, keyring: Keyring) -> int:
 
 
 def _outdated(manifest: Manifest, keyring: Keyring) -> list[StoredEntry]:
-    """Any kind of entry keeps its secret in a field named `sealed_key`."""
-    sealed = (entry for entry in manifest.by_id.values() if entry.value.get("sealed_key"))
-    return [it for it in sealed if not it.value["sealed_key"].startswith(f"{keyring.sealing_id}:")]
+    current = f"{keyring.sealing_id}:"
+    return [it for it in manifest.sealed() if not it.value["sealed_key"].startswith(current)]

@@ -12,7 +12,7 @@ from flowbus_config import tenants
 from flowbus_config.store import Store
 from flowbus_runtime import Call, pages
 from flowbus_runtime.database import Row
-from flowbus_runtime.entries import SHARED, TenantEntry
+from flowbus_runtime.entries import DEFAULT_TENANT, SHARED, TenantEntry
 from flowbus_runtime.snapshot import Snapshot
 
 
@@ -37,7 +37,7 @@ async def list_tenants(request: ListTenants, call: Call, store: Store) -> Page[T
 
 async def delete_tenant(request: DeleteTenant, call: Call, store: Store) -> Confirmation:
     name = request.name
-    if name == tenants.DEFAULT:
+    if name == DEFAULT_TENANT:
         raise Conflict("the tenant `default` always exists")
     async with store.change(call, tenant=name) as change:
         row = _found(await change.connection.fetchrow(tenants.SQL.get, name), name)

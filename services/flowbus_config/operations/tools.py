@@ -12,7 +12,7 @@ from flowbus.messages.tools import (
 from flowbus_config import tools
 from flowbus_config.store import Store
 from flowbus_config.tools import TOOLS
-from flowbus_flows.builtin import KB_SEARCH
+from flowbus_flows.plans import offered_tools
 from flowbus_runtime import Call, pages
 from flowbus_runtime.registry import SnapshotRegistry
 
@@ -52,5 +52,4 @@ async def delete_tool(request: DeleteTool, call: Call, store: Store) -> Confirma
 
 
 async def _offered(call: Call, store: Store) -> dict[str, ToolDeclaration]:
-    registry = SnapshotRegistry(await store.config(call.tenant))
-    return {**registry.tools(), KB_SEARCH.name: KB_SEARCH}
+    return offered_tools(SnapshotRegistry(await store.config(call.tenant)))

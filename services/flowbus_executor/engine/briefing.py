@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from flowbus._internal import wire
 from flowbus.messages.definitions import ModelCall
 from flowbus_executor.engine.conversations import History
 from flowbus_executor.engine.execution import Frame
 from flowbus_executor.engine.kit import kit_for, output_for
-from flowbus_executor.engine.trace import as_text
 from flowbus_flows import InvalidInput
 from flowbus_flows.builtin import READ_SKILL
 from flowbus_flows.prepared import PreparedCall
@@ -74,7 +74,7 @@ class Briefing:
 def user_text(frame: Frame, settings: ModelCall) -> str:
     if settings.user_prompt_template:
         return frame.flow.render(settings.user_prompt_template, frame.variables)
-    return as_text(frame.flow.without_images(frame.subject))
+    return wire.as_text(frame.flow.without_images(frame.subject))
 
 
 def _images(frame: Frame, settings: ModelCall) -> tuple[Image, ...]:

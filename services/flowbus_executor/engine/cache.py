@@ -7,7 +7,6 @@ from flowbus.errors import Unavailable
 from flowbus.messages.results import Outcome
 from flowbus_executor.engine.execution import Execution
 from flowbus_executor.engine.outcomes import perform
-from flowbus_executor.engine.trace import as_text
 from flowbus_executor.engine.voice import Voice
 from flowbus_executor.settings import Settings
 from flowbus_llm import NO_USAGE, Delta
@@ -52,8 +51,7 @@ class OutputCache:
         return wire.digest([run.flow.plan.digest, *route, run.input, said])
 
     async def _expire(self) -> None:
-        while await self._database.fetchval(_SQL.expire):
-            pass
+        await self._database.until_done(_SQL.expire)
 
 
 async def _hit(execution: Execution, outcome: Outcome) -> Outcome:
@@ -61,6 +59,6 @@ async def _hit(execution: Execution, outcome: Outcome) -> Outcome:
     with execution.trace.enter(None, "_cache", "cache", "cache") as entry:
         if run.request.stream:
             speak = Voice(execution.world, run.key, entry)
-            await speak(Delta(kind="text", text=as_text(outcome.output)))
+            await speak(Delta(kind="text", text=wire.as_text(outcome.output)))
     run.steps = execution.trace.steps()
     return outcome

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
+from flowbus._internal import wire
 from flowbus.errors import Conflict, NotFound
 from flowbus.messages.base import Done, Page
 from flowbus.messages.conversations import (
@@ -19,7 +20,6 @@ from flowbus.messages.conversations import (
 )
 from flowbus.messages.traces import ContextBreakdown
 from flowbus_executor.engine.stops import require_turn
-from flowbus_executor.engine.trace import as_text
 from flowbus_executor.records import Record, RunKey
 from flowbus_executor.run import Park, Run
 from flowbus_executor.settings import Settings
@@ -58,7 +58,7 @@ class Conversations:
     def __init__(self, service: Service[Settings], waker: Waker) -> None:
         self._database = service.database
         self._waker = waker
-        self._kept_seconds = service.settings.run_retention_days * 86400
+        self._kept_seconds = service.settings.run_retention_seconds
         service.tasks.every(min(600, self._kept_seconds / 2), self._expire)
 
     async def take_floor(self, run: Run, asked: str) -> History:
@@ -75,7 +75,7 @@ class Conversations:
     async def leave_floor(self, record: Record) -> None:
         """Add a finished run's turn if it was `ok`, and let the next run speak."""
         outcome = record.outcome
-        answered = as_text(outcome.output) if outcome and outcome.verdict == "ok" else None
+        answered = wire.as_text(outcome.output) if outcome and outcome.verdict == "ok" else None
         await self._database.execute(_SQL.leave_floor, *record.key, record.position, answered)
         if await self._database.fetchval(_SQL.wake_next, record.tenant, record.conversation_id):
             self._waker.look()
@@ -97,8 +97,7 @@ class Conversations:
         require_turn(await self._database.fetchrow(_SQL.keep_summary, *arguments), run.turn)
 
     async def _expire(self) -> None:
-        while await self._database.fetchval(_SQL.expire, self._kept_seconds):
-            pass
+        await self._database.until_done(_SQL.expire, self._kept_seconds)
 
 
 async def get_conversation(

@@ -80,5 +80,5 @@ class Journal:
             first = failures.exceptions[0]
             raise first from first.__cause__
         if parks:
-            raise Park(min((park.until for park in parks if park.until), default=None))
+            raise Park(min(park.until for park in parks))
         return [results[index] for index in range(len(jobs))]

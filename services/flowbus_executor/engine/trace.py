@@ -102,7 +102,7 @@ class Trace:
         """As much of a value as the trace has room for."""
         if self._room <= 0 or value is None:
             return None
-        text = as_text(value)
+        text = wire.as_text(value)
         self._room -= min(len(text), _MAX_SHOWN)
         if len(text) > _MAX_SHOWN:
             return _storable(text[:_MAX_SHOWN]) + "…"
@@ -132,10 +132,6 @@ class Trace:
             record_exception=False,
             set_status_on_exception=False,
         )
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else wire.dump(value).decode()
 
 
 def _storable(text: str) -> str:

@@ -21,7 +21,7 @@ from flowbus_runtime import Service
 from flowbus_runtime.database import Queries, Row
 from flowbus_runtime.tasks import Signal
 
-_SQL = Queries("flowbus_executor", "sql/samples.sql")
+_SQL = Queries(__package__, "sql/samples.sql")
 _PER_TENANT = 4  # at once on one replica
 _POLL_SECONDS = 2
 _CLAIM_SECONDS = 30
@@ -32,12 +32,16 @@ OnScored = Callable[[Record, float], Awaitable[None]]
 
 class Samples:
     def __init__(
-        self, service: Service[Settings], providers: Providers, on_scored: OnScored | None = None
+        self,
+        service: Service[Settings],
+        providers: Providers,
+        pinning: Pinning,
+        on_scored: OnScored,
     ) -> None:
         self._service = service
         self._providers = providers
         self._on_scored = on_scored
-        self._pinning = Pinning(service.database)
+        self._pinning = pinning
         self._in_hand: dict[int, str] = {}
         """The tenant of each sample that this replica is judging, by its run's position."""
         self._news = Signal()
@@ -66,7 +70,7 @@ class Samples:
         try:
             judgement = await self._judge(record, Case.model_validate(row["case"]), row["claims"])
             if await self._service.database.fetchval(_SQL.settle, *record.key, judgement):
-                if self._on_scored and judgement.overall is not None:
+                if judgement.overall is not None:
                     await self._on_scored(record, judgement.overall)
                 news = RunJudged(run_id=record.run_id, execution=record.execution, judge=judgement)
                 await self._service.emit(record.tenant, news)

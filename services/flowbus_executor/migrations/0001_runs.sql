@@ -1,9 +1,10 @@
 -- What runs are pinned to: the flow and prompt versions, whole, so that a run can resume after
 -- config has moved on.
 CREATE TABLE executor.plans (
-    tenant text NOT NULL,
-    digest text NOT NULL,
-    plan   json NOT NULL,
+    tenant    text NOT NULL,
+    digest    text NOT NULL,
+    plan      json NOT NULL,
+    stored_at timestamptz NOT NULL DEFAULT now(),  -- renewed while it is in use
     PRIMARY KEY (tenant, digest)
 );
 

@@ -17,6 +17,7 @@ def measure(outcome: Outcome, seconds: float) -> Readings:
     return readings(
         outcome.verdict,
         repaired=outcome.repairs > 0,
+        judge_score=outcome.judge.overall if outcome.judge else None,
         tokens=None if taken is None or written is None else taken + written,
         cost_usd=outcome.usage.cost_usd,
         latency_seconds=seconds,

@@ -1,3 +1,3 @@
 from flowbus_runtime.database import Queries
 
-SQL = Queries(__package__, "replays.sql")
+SQL = Queries(__package__, "sql/replays.sql")

@@ -2,13 +2,14 @@
 
 import time
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from flowbus._internal import wire
-from flowbus.messages.base import JsonObject, Problem
+from flowbus.messages.base import Problem
 from flowbus.messages.replays import CaseOutcome, CaseResult, ReplayCase
 from flowbus.messages.results import Outcome
 from flowbus.messages.runs import RunRequest
+from flowbus_executor.engine import Engine
 from flowbus_executor.records import RunKey
 from flowbus_executor.replays.differences import WHOLE, changed_fields, missed_fields
 from flowbus_executor.replays.figures import Readings, measure
@@ -17,18 +18,6 @@ from flowbus_executor.run import failure
 from flowbus_flows import InvalidInput, PreparedFlow
 
 _MAX_OUTPUT_BYTES = 64 * 1024
-
-
-class Rehearsal(Protocol):
-    async def replay(
-        self,
-        tenant: str,
-        flow: PreparedFlow,
-        request: RunRequest,
-        input: JsonObject,
-        source: RunKey | None,
-    ) -> Outcome:
-        """Run a flow with no side effect but its model calls."""
 
 
 class Attempt(NamedTuple):
@@ -44,7 +33,7 @@ class Trial:
     case: ReplayCase
     source: RunKey | None
 
-    async def run(self, engine: Rehearsal, request: RunRequest) -> list[Attempt]:
+    async def run(self, engine: Engine, request: RunRequest) -> list[Attempt]:
         # The sides take turns to go first, since the second may find the provider's cache warm.
         step = 1 if self.number % 2 else -1
         return [await self._attempt(engine, flow, request) for flow in self.sides[::step]][::step]
@@ -67,7 +56,7 @@ class Trial:
         sides = {"control": self._readings(control), "candidate": self._readings(candidate)}
         return None if all(side["error_rate"] for side in sides.values()) else sides
 
-    async def _attempt(self, engine: Rehearsal, flow: PreparedFlow, request: RunRequest) -> Attempt:
+    async def _attempt(self, engine: Engine, flow: PreparedFlow, request: RunRequest) -> Attempt:
         started = time.monotonic()
         try:
             flow.check_input(self.case.input)

@@ -9,12 +9,13 @@ from functools import partial
 from flowbus.errors import NotFound, Unavailable
 from flowbus.messages.replays import CaseResult, ReplayCase, ReplayOptions
 from flowbus.messages.runs import RunRequest
+from flowbus_executor.engine import Engine
 from flowbus_executor.pinning import Pinning
 from flowbus_executor.records import RunKey
 from flowbus_executor.replays import thresholds
 from flowbus_executor.replays.queries import SQL
 from flowbus_executor.replays.replays import Replays
-from flowbus_executor.replays.trials import Attempt, Rehearsal, Trial
+from flowbus_executor.replays.trials import Attempt, Trial
 from flowbus_executor.run import failure
 from flowbus_runtime import streams
 from flowbus_runtime.database import Row
@@ -25,7 +26,7 @@ _EXPIRE_EVERY = 600.0
 _YIELD_FOR = 0.25
 
 
-def start(replays: Replays, pinning: Pinning, engine: Rehearsal) -> None:
+def start(replays: Replays, pinning: Pinning, engine: Engine) -> None:
     service = replays.service
     settings, database = service.settings, service.database
 
@@ -37,7 +38,7 @@ def start(replays: Replays, pinning: Pinning, engine: Rehearsal) -> None:
             service.tasks.spawn(job.run())
 
     service.tasks.every(_LOOK_EVERY, take_replays, wake=replays.created)
-    keep = settings.run_retention_days * 86400
+    keep = settings.run_retention_seconds
     service.tasks.every(min(_EXPIRE_EVERY, keep / 2), partial(database.execute, SQL.expire, keep))
 
 
@@ -49,7 +50,7 @@ class _Lost(Exception):
 class _Job:
     replays: Replays
     pinning: Pinning
-    engine: Rehearsal
+    engine: Engine
     tenant: str
     replay_id: str
     turn: int

@@ -13,7 +13,7 @@ from flowbus_executor.rollouts.evidence import MAX_TURN, Evidence, Observation
 from flowbus_runtime.batching import Batcher
 from flowbus_runtime.database import Database, Queries
 
-_SQL = Queries(__package__, "rollouts.sql")
+_SQL = Queries(__package__, "sql/rollouts.sql")
 _EVIDENCE = TypeAdapter(Evidence)
 _RUNS_AT_ONCE = 250
 

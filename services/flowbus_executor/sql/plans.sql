@@ -1,5 +1,20 @@
 -- name: store
-INSERT INTO executor.plans (tenant, digest, plan) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING;
+INSERT INTO executor.plans (tenant, digest, plan) VALUES ($1, $2, $3)
+ON CONFLICT (tenant, digest) DO UPDATE SET stored_at = now();
+
+-- name: expire
+DELETE FROM executor.plans p
+WHERE stored_at < now() - $1::interval AND (tenant, digest) NOT IN (
+    SELECT tenant, plan FROM executor.executions WHERE finished_at IS NULL AND plan IS NOT NULL
+    UNION ALL
+    SELECT tenant, e.plan
+    FROM executor.samples s JOIN executor.executions e USING (tenant, run_id, execution)
+    WHERE s.judgement IS NULL
+    UNION ALL
+    SELECT r.tenant, side.digest
+    FROM executor.replays r, json_each(r.plans) flow, json_array_elements_text(flow.value) side (digest)
+    WHERE r.status = 'running'
+);
 
 -- name: load
 SELECT plan FROM executor.plans WHERE (tenant, digest) = ($1, $2);

@@ -77,10 +77,6 @@ SET status = 'waiting', wake_at = least(wake_at, $5), request = coalesce(request
 WHERE (tenant, run_id, execution) = ($1, $2, $3) AND turn = $4 AND status = 'running'
 RETURNING true;
 
--- name: wake
-UPDATE executor.executions SET wake_at = now()
-WHERE (tenant, run_id, execution) = ($1, $2, $3) AND status <> 'done';
-
 -- name: due
 -- Put off rather than cleared, so that a wake-up that never reaches the queue is made again.
 UPDATE executor.executions SET wake_at = now() + interval '15 seconds'

@@ -13,7 +13,7 @@ from flowbus_executor.settings import McpProgram, Settings
 from flowbus_executor.tools.replies import ToolFailed
 from flowbus_runtime import Service
 from flowbus_runtime.egress import Policy
-from flowbus_runtime.registry import McpServerEntry
+from flowbus_runtime.entries import McpServerEntry
 from flowbus_runtime.slots import Slots
 
 if TYPE_CHECKING:

@@ -31,8 +31,7 @@ class ToolReply(BaseModel):
         """What the model is shown. A later step reads `value`, which is whole."""
         if self.error is not None:
             return self.error
-        text = self.value if isinstance(self.value, str) else wire.dump(self.value).decode()
-        return _cut(text, MAX_SHOWN)
+        return _cut(wire.as_text(self.value), MAX_SHOWN)
 
 
 def require_bounded(size: int) -> None:
