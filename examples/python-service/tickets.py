@@ -3,7 +3,6 @@
 Usage: python tickets.py INSTANCE MODEL [PORT]
 """
 
-import os
 import sys
 from collections.abc import AsyncIterator
 
@@ -36,8 +35,7 @@ async def put_ticket(request: web.Request) -> web.Response:
 
 
 async def connected(app: web.Application) -> AsyncIterator[None]:
-    tenant = os.environ.get("FLOWBUS_TENANT", "default")
-    async with flowbus.connect(tenant=tenant) as app[BUS]:
+    async with flowbus.connect() as app[BUS]:
         yield
 
 

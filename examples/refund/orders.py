@@ -4,7 +4,6 @@ Usage: python orders.py
 """
 
 import asyncio
-import os
 from contextlib import suppress
 
 from pydantic import BaseModel
@@ -48,7 +47,7 @@ async def refund_order(order_id: str, request: flowbus.ToolRequest) -> dict[str,
 
 async def main() -> None:
     async with (
-        flowbus.connect(tenant=os.environ.get("FLOWBUS_TENANT", "default")) as bus,
+        flowbus.connect() as bus,
         bus.serving(get_order, refund_order, declare=False),  # tools.yaml declares them
     ):
         print("Serving get_order and refund_order.", flush=True)

@@ -1,9 +1,9 @@
 """The Flowbus client. Operations are in `flowbus.messages`, the scripted provider in `.testing`."""
 
-from flowbus._batches import DocumentBatch
+from flowbus._batches import DocumentBatch, Watcher
 from flowbus._client import Client, connect
 from flowbus._pending import PendingRun
-from flowbus._tools import tool
+from flowbus._tools import ToolFunction, tool
 from flowbus.errors import (
     BadRequest,
     Conflict,
@@ -35,8 +35,10 @@ __all__ = [
     "Timeout",
     "TooLarge",
     "ToolError",
+    "ToolFunction",
     "ToolRequest",
     "Unavailable",
+    "Watcher",
     "connect",
     "tool",
 ]

@@ -44,13 +44,15 @@ _ASK_FOR_ROOM_EVERY = 0.25
 async def connect(
     url: str | None = None,
     *,
-    tenant: str = "default",
+    tenant: str | None = None,
     actor: str | None = None,
     credentials: Path | str | None = None,
     tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator["Client"]:
-    """Connect to Flowbus. What isn't given comes from the `FLOWBUS_NATS_*` variables."""
+    """Connect to Flowbus. What isn't given comes from the `FLOWBUS_*` variables."""
     variable = os.environ.get
+    if tenant is None:
+        tenant = variable("FLOWBUS_TENANT") or "default"
     files = (variable(f"FLOWBUS_NATS_{part}_FILE") for part in ("CA", "CERT", "KEY"))
     link = await connection.connect(
         url or variable("FLOWBUS_NATS_URL") or "nats://127.0.0.1:4222",
@@ -60,7 +62,7 @@ async def connect(
         tls=tls or connection.tls_context(*files),
     )
     try:
-        yield Client(link, tenant=tenant, actor=actor)
+        yield Client(link, tenant=tenant, actor=actor or variable("FLOWBUS_ACTOR"))
     finally:
         await link.close()
 
@@ -121,9 +123,12 @@ class Client:
             reader = await self.nats.jetstream().pull_subscribe_bind(made.name, made.stream)
         try:
             while True:
-                with suppress(TimeoutError):
-                    for message in await reader.fetch(1):
-                        yield await with_output(self, RunResult.model_validate_json(message.data))
+                fetched = []
+                with connection.translated("reading results"), suppress(TimeoutError):
+                    fetched = await reader.fetch(1)
+                for message in fetched:
+                    yield await with_output(self, RunResult.model_validate_json(message.data))
+                    with connection.translated("acknowledging a result"):
                         await message.ack()
         finally:
             with suppress(nats.errors.Error):

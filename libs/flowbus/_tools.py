@@ -41,7 +41,7 @@ class ToolFunction(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    async def answer(self, request: ToolRequest) -> Any:
+    async def _answer(self, request: ToolRequest) -> Any:
         try:
             parsed = self._arguments.model_validate_json(wire.dump(request.arguments))
         except ValidationError as error:
@@ -132,7 +132,7 @@ async def _reply(tool: ToolFunction[..., Any], message: Msg) -> None:
     try:
         # By then nobody is waiting for the reply.
         async with asyncio.timeout(tool.definition.timeout_seconds + 1):
-            value = await tool.answer(ToolRequest.model_validate_json(message.data))
+            value = await tool._answer(ToolRequest.model_validate_json(message.data))
         body = wire.require_fit(wire.dump(value), "it ran, but its reply")
     except FlowbusError as error:
         body = wire.dump({"error": {"code": error.code, "message": error.message[:8000]}})

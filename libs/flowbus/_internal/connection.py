@@ -2,21 +2,22 @@
 
 import asyncio
 import logging
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import nats.errors
 import nats.js.errors
 from nats.aio.client import Client as Nats
 from nats.aio.msg import Msg
 
-from flowbus.errors import QueueFull, Timeout, Unavailable
+from flowbus.errors import BadRequest, QueueFull, Timeout, Unavailable
 
 _log = logging.getLogger("flowbus")
+_SCHEME = re.compile(r"^(\w+://)?")
 
 
 class _Connection(Nats):
@@ -43,7 +44,9 @@ async def connect(
 ) -> Nats:
     """Connect to `url` (several may be given, with commas), and reconnect for ever after."""
     servers = [server.strip() for server in url.split(",")]
-    hosts = ", ".join(urlsplit(server).netloc.rpartition("@")[2] for server in servers)
+    if any(re.search("[/?#].*@", _SCHEME.sub("", server)) for server in servers):
+        # nats-py would take what comes before that character for the host.
+        raise BadRequest("the user, password or token in FLOWBUS_NATS_URL can't hold /, ? or #")
     connection = _Connection()
     cause = "no answer"
 
@@ -74,10 +77,22 @@ async def connect(
             )
     except (OSError, nats.errors.Error) as error:
         raise Unavailable(
-            f"can't connect to NATS at {hosts} ({str(error) or cause}); "
+            f"can't connect to NATS at {without_credentials(url)} ({str(error) or cause}); "
             "check FLOWBUS_NATS_URL, or start a local stack with `flowbus up`"
         ) from error
     return connection
+
+
+def without_credentials(urls: str) -> str:
+    """Addresses that are safe to show. No URL parser is used: a password may break the syntax."""
+    shown = []
+    for url in re.split(r",\s*(?=\w+://)", urls.strip()):
+        rest = _SCHEME.sub("", url)
+        before, _, place = rest.rpartition("@")
+        # After a `?`, the `@` may stand within a password that is given as a parameter.
+        place = "..." if "?" in before else place.partition("?")[0]
+        shown.append(url.removesuffix(rest) + place)
+    return ",".join(shown)
 
 
 def tls_context(
@@ -85,9 +100,18 @@ def tls_context(
 ) -> ssl.SSLContext | None:
     if not (ca_file or cert_file):
         return None
-    context = ssl.create_default_context(cafile=ca_file)
-    if cert_file:
-        context.load_cert_chain(cert_file, key_file)
+    try:
+        context = ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise BadRequest(f"can't load {ca_file} ({error}); check FLOWBUS_NATS_CA_FILE") from error
+    try:
+        if cert_file:
+            context.load_cert_chain(cert_file, key_file)
+    except OSError as error:
+        raise BadRequest(
+            f"can't load {cert_file} with its key ({error}); "
+            "check FLOWBUS_NATS_CERT_FILE and FLOWBUS_NATS_KEY_FILE"
+        ) from error
     return context
 
 

@@ -64,7 +64,7 @@ async def _demo(directory: Path, source: AbstractAsyncContextManager[Model]) -> 
     async with (
         stack.running(),
         source as model,
-        flowbus.connect(stack.variables["FLOWBUS_NATS_URL"], actor="demo") as bus,
+        flowbus.connect(stack.variables["FLOWBUS_NATS_URL"], tenant="default", actor="demo") as bus,
     ):
         out.line(f"Model: {model.label}")
         await Tour(bus, model, out).give()

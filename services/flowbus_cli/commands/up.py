@@ -8,11 +8,11 @@ import shlex
 import time
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 
 from flowbus import BadRequest
+from flowbus._internal.connection import without_credentials
 from flowbus_cli.environment import default_directory
 from flowbus_cli.output import Output, warn
 from flowbus_cli.services import require_service, why_unavailable
@@ -87,7 +87,7 @@ def _announce(stack: LocalStack, seconds: float) -> None:
     out = Output()
     out.line(f"Flowbus is ready after {seconds:.1f} s. Ctrl-C stops it.", "bold")
     addresses = {
-        label: _without_credentials(stack.variables[name])
+        label: without_credentials(stack.variables[name])
         for label, name in _ADDRESSES.items()
         if name in stack.variables
     }
@@ -101,8 +101,3 @@ def _announce(stack: LocalStack, seconds: float) -> None:
             "Variables": f"set -a; . {shlex.quote(str(stack.env_file))}; set +a",
         }
     )
-
-
-def _without_credentials(urls: str) -> str:
-    parts = [urlsplit(url) for url in urls.split(",")]
-    return ",".join(f"{it.scheme}://{it.netloc.rpartition('@')[2]}{it.path}" for it in parts)

@@ -30,7 +30,7 @@ async def _examine_nats(settings: ServiceSettings) -> tuple[list[Finding], Snaps
         async with open_nats(settings) as (nats, jetstream):
             findings, snapshot = await _examine_jetstream(nats, jetstream, settings.stream_replicas)
             return [*check_server(nats), *findings], snapshot
-    except Unavailable as error:
+    except FlowbusError as error:
         return [_failure("nats", error)], Snapshot()
 
 

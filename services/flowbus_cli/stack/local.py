@@ -13,12 +13,13 @@ from typing import Any
 
 import flowbus
 from flowbus.messages.keys import BootstrapOperatorKey
+from flowbus_cli.output import warn
 from flowbus_cli.stack.errors import StackError
 from flowbus_cli.stack.files import kept_secret, write_private
 from flowbus_cli.stack.nats import NatsServer
 from flowbus_cli.stack.postgres import PostgresServer
 from flowbus_cli.stack.process import LOOPBACK, free_port
-from flowbus_cli.stack.programs import progress, try_lock
+from flowbus_cli.stack.programs import try_lock
 from flowbus_cli.stack.replica import ServiceProcess
 from flowbus_cli.stack.server import Server
 from flowbus_runtime import access
@@ -110,7 +111,8 @@ class LocalStack:
 
     async def _register_api_key(self) -> None:
         key = kept_secret(self.directory / "api-key", lambda: access.new_key("operator"))
-        async with flowbus.connect(self.variables["FLOWBUS_NATS_URL"], actor="flowbus-up") as bus:
+        url = self.variables["FLOWBUS_NATS_URL"]
+        async with flowbus.connect(url, tenant=access.DEFAULT_TENANT, actor="flowbus-up") as bus:
             await bus.call(BootstrapOperatorKey(sha256=access.key_hash(key)))
         self.variables["FLOWBUS_API_KEY"] = key
 
@@ -181,9 +183,9 @@ async def _stop_all(parts: Iterable[Server]) -> None:
 async def _keep_running(name: str, part: Server) -> None:
     while part.process:
         status = await part.process.wait(poll=0.5)
-        progress(f"{name} exited with status {status}; starting it again. Its log is {part.log}")
+        warn(f"{name} exited with status {status}; starting it again. Its log is {part.log}")
         await asyncio.sleep(_RESTART_AFTER)
         try:
             await part.restart()
         except StackError as error:
-            progress(str(error))
+            warn(str(error))

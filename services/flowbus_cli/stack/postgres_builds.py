@@ -5,8 +5,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from flowbus_cli.output import warn
 from flowbus_cli.stack.errors import StackError
-from flowbus_cli.stack.programs import Programs, install_command, progress
+from flowbus_cli.stack.programs import Programs, install_command
 
 _SETTING = "FLOWBUS_POSTGRES_BIN"
 # apt and brew install the server outside PATH.
@@ -33,7 +34,7 @@ async def find_postgres(programs: Programs, major: int | None = None) -> Postgre
         return await _install(programs, major)
     except StackError as error:
         if best:
-            progress(f"Using PostgreSQL {best.major} without pgvector: {error}")
+            warn(f"Using PostgreSQL {best.major} without pgvector: {error}")
             return best
         command = install_command(
             apt=f"postgresql-{major}" if major else "postgresql",

@@ -13,15 +13,12 @@ from typing import IO
 
 from platformdirs import user_cache_path
 
+from flowbus_cli.output import warn
 from flowbus_cli.stack.errors import StackError
 from flowbus_cli.stack.process import Process
 
 _COMPLETE = ".complete"
 _PROGRESS_SECONDS = 5
-
-
-def progress(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def install_command(*, apt: str, brew: str) -> str:
@@ -67,7 +64,7 @@ class Programs:
             if not self.cached(name):
                 # Conda's folders can't be moved, so a marker stands in for an atomic rename.
                 shutil.rmtree(folder, ignore_errors=True)
-                progress(f"Installing {name} into {self.cache}")
+                warn(f"Installing {name} into {self.cache}")
                 await _with_progress(name, install(folder))
                 (folder / _COMPLETE).touch()
         return folder
@@ -132,7 +129,7 @@ def try_lock(file: IO[str]) -> bool:
 
 async def _acquire(lock: IO[str], name: str) -> None:
     if not try_lock(lock):
-        progress(f"Waiting for another process to install {name}")
+        warn(f"Waiting for another process to install {name}")
         while not try_lock(lock):  # noqa: ASYNC110 - a blocking flock could not be cancelled
             await asyncio.sleep(0.1)
 
@@ -141,7 +138,7 @@ async def _with_progress(name: str, work: Awaitable[None]) -> None:
     async def tick() -> None:
         while True:
             await asyncio.sleep(_PROGRESS_SECONDS)
-            progress(f"  {name}: still installing, {time.monotonic() - started:.0f} s")
+            warn(f"  {name}: still installing, {time.monotonic() - started:.0f} s")
 
     started = time.monotonic()
     ticker = asyncio.create_task(tick())
@@ -149,4 +146,4 @@ async def _with_progress(name: str, work: Awaitable[None]) -> None:
         await work
     finally:
         ticker.cancel()
-    progress(f"  {name}: done in {time.monotonic() - started:.0f} s")
+    warn(f"  {name}: done in {time.monotonic() - started:.0f} s")
