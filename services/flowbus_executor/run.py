@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from flowbus.messages.base import JsonObject, Problem
-from flowbus.messages.results import Outcome, Verdict
+from flowbus.messages.base import JsonObject
+from flowbus.messages.results import Outcome, RunProblem, Verdict
 from flowbus.messages.runs import RunRequest
 from flowbus_executor.records import RunKey
 from flowbus_flows import PreparedFlow
@@ -49,6 +49,8 @@ class Park(Exception):
         self.until = until
 
 
-def failure(verdict: Verdict, code: str, message: str, **known: Any) -> Outcome:
-    error = Problem(code=code, message=message[:_MAX_ERROR_LENGTH])
+def failure(
+    verdict: Verdict, code: str, message: str, retry_after: float | None = None, **known: Any
+) -> Outcome:
+    error = RunProblem(code=code, message=message[:_MAX_ERROR_LENGTH], retry_after=retry_after)
     return Outcome(verdict=verdict, error=error, **known)

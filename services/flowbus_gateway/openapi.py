@@ -19,9 +19,10 @@ _FAILURES = {
     "404": "The thing named doesn't exist in this tenant.",
     "409": "Another change or request got there first, or the run was cancelled.",
     "413": "The body is too large.",
+    "422": "The run was stopped by its flow's guard, permissions, approvals, limits or schemas.",
     "429": "The queue is full or a budget is spent.",
     "500": "A fault in Flowbus.",
-    "502": "A model provider failed.",
+    "502": "A model provider, a guard's model or a tool failed.",
     "503": "A needed service or the master key is missing.",
     "504": "The run's deadline passed.",
 }

@@ -5,8 +5,8 @@
     things.start   POST   /things            things.delete  DELETE /things/{id}
 
 `{id}` is the first required field of `things.get`. Any other verb goes after the path of the thing,
-or of the collection if it names none, and is a POST unless it only lists. So is a verb whose usual
-route is taken, and no operation is ever left without one.
+or of the collection if it names none, and is a POST unless it only lists. Two operations never
+share a route: one of them must be listed as an exception.
 """
 
 import re
@@ -44,6 +44,7 @@ _EXCEPTIONS: dict[str, tuple[Method, str]] = {
     "capabilities.probe": ("POST", "/config/instances/{instance}/probe"),
     "catalog.list": ("GET", "/config/providers/{type}/models"),
     "catalog.set": ("PUT", "/config/providers/{type}/models/{model:path}"),
+    "config.export": ("GET", "/config/export"),
     "documents.chunks": ("GET", "/kbs/{kb}/chunks"),
     "kbs.graph": ("GET", "/kbs/{kb}/graph"),
     "kbs.search": ("POST", "/kbs/{kb}/search"),
@@ -59,8 +60,8 @@ def operation_routes(operations: Mapping[str, Operation] | None = None) -> list[
     routes: dict[tuple[Method, str], Route] = {}
     for name, kind in operations.items():
         method, path = _EXCEPTIONS.get(name) or _by_convention(kind, operations)
-        if (method, _shape(path)) in routes:
-            method, path = "POST", "/" + name.replace("_", "-").replace(".", "/")
+        if taken := routes.get((method, _shape(path))):
+            raise ValueError(f"{name} and {taken.name} are both {method} {path}; add an exception")
         replies = {200: kind.reply_type()}
         route = Route(name, method, path, kind.required_role, kind, _forward, replies)
         routes[method, _shape(path)] = route

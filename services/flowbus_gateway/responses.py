@@ -23,17 +23,21 @@ _STATUSES = {
     "conflict": 409,
     "provider_error": 502,
     "unavailable": 503,
-    # The codes of runs. Any other is a 400 if the run was rejected.
+    # The codes of runs. Any other is a 400 if the run was rejected, and else a 422.
+    "missing_model": 400,
     "unknown_instance": 400,
     "unknown_flow": 404,
     "run_id_conflict": 409,
     "cancelled": 409,
     "budget_exceeded": 429,
     "rate_limited": 429,
+    "internal": 500,
+    "guard_failed": 502,
+    "tool_failed": 502,
     "secrets_unavailable": 503,
     "deadline_exceeded": 504,
 }
-_RETRY_SECONDS = {"budget_exceeded": 60, "rate_limited": 60}
+_UNTIL_RAISED_SECONDS = 60  # for a call that no renewal would let through
 # The operation that helps, by a word of the code or the message.
 _REMEDIES = {
     "unknown_instance": "instances.put",
@@ -80,6 +84,7 @@ class Failed(Exception):
         if self.status == 401:
             return {"WWW-Authenticate": "Bearer"}
         if self.status in (429, 503):
-            seconds = self.error.get("retry_after") or _RETRY_SECONDS.get(self.cause, 1)
+            otherwise = _UNTIL_RAISED_SECONDS if self.cause == "budget_exceeded" else 1
+            seconds = self.error.get("retry_after") or otherwise
             return {"Retry-After": str(math.ceil(seconds))}
         return {}

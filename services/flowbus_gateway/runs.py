@@ -200,7 +200,7 @@ def _echoing(result: RunResult, key: str | None) -> JsonObject:
 def _answer(result: RunResult, key: str | None) -> Response:
     body = _echoing(result, key)
     if result.verdict in ("rejected", "failed"):
-        raise Failed(body, otherwise=400 if result.verdict == "rejected" else 500)
+        raise Failed(body, otherwise=400 if result.verdict == "rejected" else 422)
     return json_response(body)
 
 

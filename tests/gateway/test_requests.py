@@ -120,7 +120,7 @@ def test_a_new_resource_gets_its_routes_by_convention():
 
     one = {"plate": Name}
     operations = [
-        *(operation(verb, **one) for verb in ("get", "put", "delete", "revoke", "top_up")),
+        *(operation(verb, **one) for verb in ("get", "put", "delete", "top_up")),
         *(operation(verb, Page[str]) for verb in ("list", "count")),
         operation("create"),
         operation("trips", Page[str], **one),
@@ -129,10 +129,11 @@ def test_a_new_resource_gets_its_routes_by_convention():
         "GET /red-cars/{plate}",
         "PUT /red-cars/{plate}",
         "DELETE /red-cars/{plate}",
-        "POST /red-cars/revoke",
         "POST /red-cars/{plate}/top-up",
         "GET /red-cars",
         "POST /red-cars/count",
         "POST /red-cars",
         "GET /red-cars/{plate}/trips",
     ]
+    with pytest.raises(ValueError, match=r"red_cars\.revoke.*red_cars\.delete"):
+        operation_routes(dict([*operations, operation("revoke", **one)]))

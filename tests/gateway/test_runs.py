@@ -1,9 +1,11 @@
 import asyncio
+import time
 
 import pytest
 
-from flowbus.testing import Fault
+from flowbus.testing import Fault, Reply
 from tests.gateway.clients import api_client, make_key, ok, problem, publish, start_gateway
+from tests.support import add_instance, publish_flow
 
 pytestmark = pytest.mark.services("executor")
 
@@ -128,11 +130,25 @@ async def test_a_full_queue_is_a_429(deployment, bus, api, run, provider):
     assert refused.headers["retry-after"] == "1"
 
 
-async def test_a_spent_budget_is_a_429_until_it_renews(api, run, provider):
-    ok(await api.put("/budgets", json={"usd_per_day": 0.000001}))
+async def test_a_spent_budget_is_a_429_until_it_renews(api, bus, run, provider):
+    await add_instance(bus, provider, options={"catalog": "openai"})
+    provider.queue(Reply('{"label": "dear"}', input_tokens=10, output_tokens=100_000))
+    ok(await run(model="gpt-4o"))
+    ok(await api.put("/budgets", json={"usd_per_day": 1}))
     refused = await run(model="gpt-4o")
     assert problem(refused, 429)["code"] == "budget_exceeded"
-    assert 0 < int(refused.headers["retry-after"]) <= 86_400
+    assert int(refused.headers["retry-after"]) == pytest.approx(-time.time() % 86_400, abs=30)
+
+    ok(await api.put("/budgets", json={"usd_per_day": 0.000001}))
+    never_fits = await run(model="gpt-4o")
+    assert problem(never_fits, 429)["retry_after"] is None
+    assert never_fits.headers["retry-after"] == "60"
+
+
+async def test_a_run_that_its_flow_stopped_is_no_server_error(api, bus, run):
+    step = {"id": "ask", "kind": "approval", "message": "May I?", "timeout_seconds": 0.01}
+    await publish_flow(bus, "careful", steps=[step])
+    assert problem(await run(flow="careful"), 422)["code"] == "approval_timed_out"
 
 
 async def test_a_draining_replica_answers_its_waiting_callers(deployment, bus, run, provider):

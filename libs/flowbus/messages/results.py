@@ -11,12 +11,18 @@ from flowbus.messages.usage import ContextUse, Usage
 Verdict = Literal["ok", "invalid_output", "rejected", "failed"]
 
 
+class RunProblem(Problem):
+    retry_after: float | None = Field(
+        None, description="Seconds from the run's end until trying again may help, if known."
+    )
+
+
 class Outcome(Reply):
     """How an execution ended."""
 
     verdict: Verdict
     output: Any = Field(None, description="Fits the output schema; text if the flow has none.")
-    error: Problem | None = None
+    error: RunProblem | None = None
     served_instance: str | None = None
     served_model: str | None = None
     attempts: int = Field(0, description="Answers asked of the model, repairs included.")

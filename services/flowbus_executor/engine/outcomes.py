@@ -47,8 +47,9 @@ async def _within_time(execution: Execution, walk: Walk) -> Any:
 
 def _failure(execution: Execution, error: Stop | CallError | InvalidInput) -> Outcome:
     code = "invalid_input" if isinstance(error, InvalidInput) else error.code
+    retry_after = error.retry_after if isinstance(error, CallError) else None
     if isinstance(error, Refused | Rejected | InvalidInput) and not execution.journal.has_acted:
-        return failure("rejected", code, str(error))
+        return failure("rejected", code, str(error), retry_after)
     if isinstance(error, BadAnswer):
         return failure("invalid_output", code, str(error), **execution.run.progress)
-    return failure("failed", code, str(error), **execution.run.progress)
+    return failure("failed", code, str(error), retry_after, **execution.run.progress)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from flowbus._internal import wire
-from flowbus.messages.base import Problem
 from flowbus.messages.replays import CaseOutcome, CaseResult, ReplayCase
 from flowbus.messages.results import Outcome
 from flowbus.messages.runs import RunRequest
@@ -83,7 +82,7 @@ class Trial:
         if not self._retains or len(wire.dump(output)) > _MAX_OUTPUT_BYTES:
             output = None
         if error and not self._retains:
-            error = Problem(code=error.code, message="the flow retains no content")
+            error = error.model_copy(update={"message": "the flow retains no content"})
         missed = self._missed(outcome)
         return CaseOutcome(
             verdict=outcome.verdict,
