@@ -10,7 +10,7 @@ from flowbus_cli.stack.nats import NatsServer
 from flowbus_cli.stack.postgres import PostgresServer
 from tests.support import Deployment, add_instance
 
-_PROGRAM_SETTINGS = {"CACHE_DIR", "NATS_SERVER", "POSTGRES_BIN", "OLLAMA"}
+_PROGRAM_SETTINGS = {"CACHE_DIR", "NATS_BIN", "POSTGRES_BIN", "OLLAMA_BIN"}
 
 
 def pytest_configure(config):

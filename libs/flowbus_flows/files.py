@@ -13,6 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.representer import RoundTripRepresenter
 
 from flowbus._internal import wire
+from flowbus._internal.text import read_utf8
 from flowbus.errors import BadRequest, TooLarge
 from flowbus.messages.base import JsonObject
 
@@ -40,18 +41,7 @@ class Document:
 
 def read_text(file: Traversable) -> str:
     """A UTF-8 file's text, without a byte order mark and with plain newlines."""
-    try:
-        with file.open("r", encoding="utf-8-sig") as opened:
-            text = opened.read(MAX_FILE_BYTES + 1)
-    except UnicodeDecodeError as error:
-        raise BadRequest(f"{file} is not UTF-8 text; save it as UTF-8") from error
-    except OSError as error:
-        raise BadRequest(f"can't read {file}: {error.strerror}") from error
-    if len(text) > MAX_FILE_BYTES:
-        raise TooLarge(f"{file} is over {MAX_FILE_BYTES // 2**20} MiB")
-    if "\x00" in text:
-        raise BadRequest(f"{file} holds a NUL character, as UTF-16 does; save it as UTF-8")
-    return text
+    return read_utf8(str(file), lambda: file.open("rb"), MAX_FILE_BYTES)
 
 
 def read_documents(file: Traversable) -> list[Document]:

@@ -71,11 +71,17 @@ class ServiceSettings(BaseSettings):
 
     @classmethod
     def load(
-        cls, file: Path | None = None, flags: Mapping[str, Any] | None = None, *, service: str = ""
+        cls,
+        file: Path | None = None,
+        flags: Mapping[str, Any] | None = None,
+        *,
+        service: str = "",
+        local: Mapping[str, Any] | None = None,
     ) -> Self:
         """Read a TOML file (by default FLOWBUS_SETTINGS_FILE), the environment, then `flags`.
 
         In the file, a table named for a service holds what is for that service alone.
+        `local` lies under them all, unless one of them names a deployment by its `nats_url`.
         """
         path = file or os.environ.get("FLOWBUS_SETTINGS_FILE")
         try:
@@ -84,9 +90,8 @@ class ServiceSettings(BaseSettings):
             raise BadRequest(f"can't read the settings file {path}: {error}") from error
         common = {name: value for name, value in stored.items() if name not in SERVICES}
         try:
-            return cls(
-                **{**common, **stored.get(service, {}), **EnvSettingsSource(cls)(), **(flags or {})}
-            )
+            given = common | stored.get(service, {}) | EnvSettingsSource(cls)() | dict(flags or {})
+            return cls(**(given if "nats_url" in given else {**(local or {}), **given}))
         except ValidationError as error:
             raise BadRequest(
                 f"bad settings: {wire.explain(error, cls)} (each is set as FLOWBUS_<NAME>)"

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from flowbus import BadRequest, TooLarge
+from flowbus import BadRequest
 from flowbus._internal import wire
+from flowbus._internal.text import read_utf8
 
 JSON_HELP = "A JSON object, `@FILE` for the one in a file, or `-` for stdin."
 _MAX_BYTES = 256 * 2**20
@@ -23,18 +24,9 @@ NoKey = Annotated[bool, typer.Option("--no-api-key", help="Remove its key.")]
 
 def read_text(path: Path | str) -> str:
     """A UTF-8 file's text, without a BOM and with plain newlines. `-` is stdin."""
-    piped = str(path) == "-"
-    name = "stdin" if piped else str(path)
-    try:
-        with open(0 if piped else path, encoding="utf-8-sig", closefd=not piped) as file:
-            text = file.read(_MAX_BYTES + 1)
-    except UnicodeDecodeError as error:
-        raise BadRequest(f"{name} is not UTF-8 text; save it as UTF-8") from error
-    except OSError as error:
-        raise BadRequest(f"cannot read {name}: {error.strerror}") from error
-    if len(text) > _MAX_BYTES:
-        raise TooLarge(f"{name} is over {_MAX_BYTES // 2**20} MiB")
-    return text
+    if str(path) == "-":
+        return read_utf8("stdin", lambda: open(0, "rb", closefd=False), _MAX_BYTES)
+    return read_utf8(str(path), lambda: Path(path).open("rb"), _MAX_BYTES)
 
 
 def secret_in(variable: str) -> str:

@@ -13,15 +13,16 @@ from typing import Annotated, Any, Concatenate, TypeVar
 import typer
 
 import flowbus
-from flowbus import Client, FlowbusError
+from flowbus import Client
 from flowbus.messages.base import Page, Request
 from flowbus_cli import environment
+from flowbus_cli.failures import remember_format
 from flowbus_cli.output import Output
 
-T = TypeVar("T")
+P = TypeVar("P", bound=Page[Any])
 
 Tenant = Annotated[str, typer.Option(envvar="FLOWBUS_TENANT", help="The tenant to act for.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, typer.Option("--json", callback=remember_format, help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most items to list.")]
 Note = Annotated[str | None, typer.Option(help="Why, for whoever reads the history.")]
 Expected = Annotated[
@@ -58,12 +59,7 @@ def client_command(
 
     @functools.wraps(function)
     def command(*, tenant: str, as_json: bool, **arguments: Any) -> None:
-        out = Output(json=as_json)
-        try:
-            asyncio.run(connected(tenant, out, arguments))
-        except FlowbusError as error:
-            out.data({"error": {"code": error.code, "message": error.message}})
-            raise
+        asyncio.run(connected(tenant, Output(json=as_json), arguments))
 
     own = list(inspect.signature(function, eval_str=True).parameters.values())[2:]
     parameters = [*own, *_COMMON]
@@ -72,9 +68,9 @@ def client_command(
     return command
 
 
-async def collect(bus: Client, request: Request[Page[T]], limit: int | None = None) -> Page[T]:
+async def collect(bus: Client, request: Request[P], limit: int | None = None) -> P:
     """A list's first `limit` items, or all of them, as one page."""
-    items: list[T] = []
+    items: list[Any] = []
     while True:
         size = {"limit": min(limit - len(items), 100)} if limit else {}
         page = await bus.call(request.model_copy(update=size))

@@ -13,4 +13,6 @@ PathArguments = Annotated[
 UrlArguments = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="One that holds a URL; may be repeated.")
 ]
-Timeout = Annotated[float, typer.Option(help="Seconds that one call may take.")]
+TimeoutSeconds = Annotated[
+    float | None, typer.Option(help="How long one call may take; 30 at first.")
+]

@@ -68,7 +68,7 @@ def read(paths: Iterable[Path], variables: Mapping[str, str]) -> Folder:
     return folder
 
 
-def write(directory: Path, item: Exported) -> Path:
+def write(directory: Path, item: Exported) -> None:
     """Write one definition, keeping the variable that its file already takes a key from."""
     fields = {"kind": item.kind, **item.definition}
     path = directory / f"{item.kind}s" / f"{item.name}.yaml"
@@ -77,13 +77,14 @@ def write(directory: Path, item: Exported) -> Path:
         default = re.sub(r"^(?=\d)|-", "_", item.name).upper() + "_API_KEY"
         fields["api_key_env"] = next(filter(None, known), default)
     text = files.to_yaml(fields)
-    # A text file can't keep a carriage return or a leading byte order mark.
-    if item.kind == "prompt" and not re.search("\r|^\ufeff", fields["content"]):
-        path.unlink(missing_ok=True)
-        path, text = path.with_suffix(".md"), fields["content"]
+    if item.kind == "prompt":
+        other = path.with_suffix(".md")
+        # A text file can't keep a carriage return or a leading byte order mark.
+        if not re.search("\r|^\ufeff", fields["content"]):
+            path, other, text = other, path, fields["content"]
+        other.unlink(missing_ok=True)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", newline="")
-    return path
 
 
 def _documents(path: Path) -> Iterator[Document]:

@@ -45,16 +45,13 @@ def settings(
     file: Path | None = None,
     flags: Mapping[str, Any] | None = None,
 ) -> S:
-    """A service's settings. If nothing names a deployment, they are those of the local stack."""
-    flags = flags or {}
-    if file or "nats_url" in flags or os.environ.get("FLOWBUS_SETTINGS_FILE"):
-        return kind.load(file, flags, service=service)
+    """A service's settings. Unless they name a NATS server, they lie over the local stack's."""
     local = {
         name: value
         for name in ("nats_url", "database_url", "master_key")
         if (value := variables().get(f"FLOWBUS_{name.upper()}"))
     }
-    return kind.load(None, {**local, **flags}, service=service)
+    return kind.load(file, flags, service=service, local=local)
 
 
 def read_env_file(path: Path) -> dict[str, str]:

@@ -5,27 +5,38 @@ from typing import NoReturn
 import typer
 from pydantic import BaseModel, ValidationError
 
-from flowbus import FlowbusError
+from flowbus import BadRequest, FlowbusError
 from flowbus._internal import wire
-from flowbus_cli.output import FAILED, warn
+from flowbus_cli.output import FAILED, Output, warn
+
+_AS_JSON = "flowbus.json"
 
 
-def explain(error: BaseException) -> str | None:
+def remember_format(ctx: typer.Context, as_json: bool) -> bool:
+    """The callback of `--json`, so that a failure is told in the same form as a success."""
+    ctx.meta[_AS_JSON] = as_json
+    return as_json
+
+
+def report(ctx: typer.Context, error: Exception) -> NoReturn:
+    if (failure := _explained(error)) is None:
+        raise error
+    reason = {"reason": failure.reason} if failure.reason else {}
+    out = Output(json=ctx.meta.get(_AS_JSON, False))
+    out.data({"error": {"code": failure.code, "message": failure.message, **reason}})
+    warn(f"error: {failure.message}")
+    raise typer.Exit(FAILED)
+
+
+def _explained(error: BaseException) -> FlowbusError | None:
     """What to tell the user, or None for an error that deserves its traceback."""
     match error:
         case FlowbusError():
-            return error.message
+            return error
         case ValidationError():
-            return wire.explain(error, BaseModel)
+            return BadRequest(wire.explain(error, BaseModel))
         case OSError(filename=path) if path:
-            return f"{path}: {error.strerror}"
+            return BadRequest(f"{path}: {error.strerror}")
         case BaseExceptionGroup():
-            return explain(error.exceptions[0])
+            return _explained(error.exceptions[0])
     return None
-
-
-def report(error: Exception) -> NoReturn:
-    if (message := explain(error)) is None:
-        raise error
-    warn(f"error: {message}")
-    raise typer.Exit(FAILED)

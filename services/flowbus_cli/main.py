@@ -28,8 +28,7 @@ class _Modules(Mapping[str, Any]):
 
     def __init__(self) -> None:
         self._files = {
-            file.stem.rstrip("_").replace("_", "-"): file
-            for file in sorted(_COMMANDS.glob("[a-z]*.py"))
+            file.stem.replace("_", "-"): file for file in sorted(_COMMANDS.glob("[a-z]*.py"))
         }
 
     def summary(self, name: str) -> str:
@@ -70,7 +69,7 @@ class _Flowbus(TyperGroup):
         except Exception as error:
             from flowbus_cli.failures import report
 
-            report(error)
+            report(ctx, error)
 
 
 def _print_version(wanted: bool) -> None:
@@ -94,7 +93,8 @@ def _flowbus(
 
     Start with `flowbus demo`. Commands find a deployment by FLOWBUS_NATS_URL, or else use the
     local stack of `flowbus up`. The exit status is 0 for success, 1 for failure, 2 for wrong
-    usage, and 3 for a change that was made but that some replica has yet to confirm.
+    usage, 3 for a change that was made but that some replica has yet to confirm, and 4 for a
+    replay, rollout or judge that didn't pass.
     """
 
 

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from flowbus._internal import wire
 from flowbus.messages.base import Confirmation, Page
+from flowbus.messages.models import Finding
 
 FAILED = 1
 PENDING = 3
@@ -31,6 +32,10 @@ def printable(text: str) -> str:
 def warn(message: str) -> None:
     """Say something beside the command's output, on stderr."""
     print(printable(message), file=sys.stderr, flush=True)
+
+
+def warn_pending(replicas: Sequence[str]) -> None:
+    warn(f"Still pending on {', '.join(replicas)}; follow it with `flowbus status`.")
 
 
 def print_json(value: Any) -> None:
@@ -81,15 +86,17 @@ class Output:
             table.columns[0].style = "bold"
             _print_table(table)
 
-    def confirmation(self, reply: Confirmation) -> None:
+    def confirmation(self, reply: Confirmation | Finding) -> None:
         """Say which replicas took a change. Call it last: it exits if any is still pending."""
+        if reply.revision is None:
+            return
         applied = ", ".join(reply.applied) or "no replica"
         if reply.applied or reply.pending:
             self.line(f"Revision {reply.revision} confirmed by {applied}.")
         else:
             self.line(f"Revision {reply.revision} stored; no replica is live to confirm it.")
         if reply.pending:
-            warn(f"Still pending on {', '.join(reply.pending)}; follow it with `flowbus status`.")
+            warn_pending(reply.pending)
             raise typer.Exit(PENDING)
 
 

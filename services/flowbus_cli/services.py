@@ -17,8 +17,6 @@ def require_service(name: str) -> str:
 def why_unavailable(name: str) -> str | None:
     if name == "console" and not find_spec("nicegui"):
         return "the console needs the extra `console`: install flowbus[console]"
-    if not find_spec(f"flowbus_{name}.service"):
-        return f"this installation has no {name} service"
     return None
 
 

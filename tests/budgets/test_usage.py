@@ -100,8 +100,8 @@ async def test_ingest_and_search_are_counted_and_held_to_the_budget(bus, shop):
 
 
 async def test_the_commands_set_show_and_lift_limits(shop, quick_cli):
-    await quick_cli("budgets", "set", "--usd-per-day", "5", "--requests-per-minute", "60")
-    await quick_cli("budgets", "set", "--concurrent-calls", "2", "--lift", "usd-per-day")
+    await quick_cli("budgets", "put", "--usd-per-day", "5", "--requests-per-minute", "60")
+    await quick_cli("budgets", "put", "--concurrent-calls", "2", "--unset", "usd-per-day")
     await shop.run()
 
     status = (await quick_cli("budgets", "status")).stdout

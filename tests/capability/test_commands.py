@@ -1,3 +1,5 @@
+import json
+
 from flowbus.testing import Fault
 from tests.capability.servers import Model
 
@@ -28,3 +30,9 @@ async def test_mistakes_are_named(quick_cli, provider, instance):
     provider.script = Fault(401)
     unsaved = ("--type", "openai_compatible", "--base-url", provider.url)
     assert "401" in (await quick_cli("probe", "new", "scripted", *unsaved, status=1)).stderr
+
+
+async def test_call_succeeds_on_a_finding_that_changed_no_config(quick_cli, provider):
+    unsaved = {"type": "openai_compatible", "base_url": provider.url}
+    body = json.dumps({"instance": "new", "unsaved": unsaved})
+    assert (await quick_cli("call", "capabilities.discover", body)).json()["revision"] is None

@@ -1,5 +1,8 @@
 import pytest
 
+from tests.capability.servers import Model
+from tests.support import add_instance
+
 FLOW = """\ufeffname: greet\r
 input_schema: {type: object}\r
 system_prompt_template: '{% include "hello" %}'\r
@@ -47,14 +50,54 @@ async def test_an_instances_key_comes_from_a_variable_and_is_kept(bus, quick_cli
     assert "is empty" in (await quick_cli(*put, "--api-key-file", "-", status=1)).stderr
 
 
+async def test_put_keeps_what_is_not_given_until_it_is_unset(bus, quick_cli, provider):
+    put = ("instances", "put", "mine")
+    assert "type is required" in (await quick_cli(*put, status=1)).stderr
+    options = ("--options", '{"max_retries": 0}')
+    await quick_cli(*put, "--type", "openai", "--base-url", provider.url, *options)
+    await quick_cli(*put, "--api-key-env", "MY_KEY", env={"MY_KEY": "sk-new"})
+    kept = await bus.request("instances.get", {"name": "mine"})
+    assert (kept["base_url"], kept["options"]) == (provider.url, {"max_retries": 0})
+    await quick_cli(*put, "--unset", "options")
+    assert (await bus.request("instances.get", {"name": "mine"}))["options"] == {}
+    assert "base-url" in (await quick_cli(*put, "--unset", "url", status=2)).stderr
+    await quick_cli(*put, "--expected-version", 1, status=1)
+
+    put = ("tools", "put", "save", "--description")
+    guards = ("--permission-class", "write", "--path-argument", "path", "--timeout-seconds", 5)
+    schema = '{"type": "object", "properties": {"path": {"type": "string"}}}'
+    await quick_cli(*put, "Saves.", "--input-schema", schema, *guards)
+    await quick_cli(*put, "Saves a file.", "--unset", "permission-class")
+    tool = await bus.request("tools.get", {"name": "save"})
+    assert (tool["description"], tool["permission_class"]) == ("Saves a file.", None)
+    assert (tool["path_arguments"], tool["timeout_seconds"]) == (["path"], 5)
+
+
+async def test_an_export_over_an_earlier_one_leaves_each_prompt_once(bus, quick_cli, tmp_path):
+    for content, file in [("a\n", "hello.md"), ("a\r\n", "hello.yaml"), ("b\n", "hello.md")]:
+        saved = await bus.request("prompts.put", {"key": "hello", "content": content})
+        await bus.request("prompts.activate", {"key": "hello", "version": saved["version"]})
+        await quick_cli("export", tmp_path)
+        assert [it.name for it in (tmp_path / "prompts").iterdir()] == [file]
+
+
 async def test_a_tenant_is_deleted_only_on_confirmation(bus, quick_cli):
     assert "--yes" in (await quick_cli("tenants", "delete", bus.tenant, status=2)).stderr
     assert f"{bus.tenant}  run" in (await quick_cli("status")).stdout
 
 
-async def test_a_replica_that_does_not_confirm_gives_the_pending_status(own_deployment):
+async def test_a_replica_that_does_not_confirm_gives_the_pending_status(own_deployment, provider):
     await own_deployment.start("config", confirm_seconds=0.2)
+    await own_deployment.start("capability")
+    instance = await add_instance(own_deployment.operator, provider)
+    provider.script = Model()
     silent = await own_deployment.spawn("gateway", lease_seconds=600)
     silent.pause()
-    done = await own_deployment.cli(in_thread=True)("tenants", "put", "acme", status=3)
-    assert f"pending on {silent.id}" in done.stderr
+    cli = own_deployment.cli(in_thread=True)
+    for change in [
+        ("tenants", "put", "acme"),
+        ("call", "tenants.put", '{"name": "other"}'),
+        ("models", "discover", instance),
+        ("probe", instance, "scripted"),
+    ]:
+        assert f"pending on {silent.id}" in (await cli(*change, status=3)).stderr

@@ -14,9 +14,9 @@ def assert_whole_tour(output):
 
 
 async def test_with_no_model_to_be_had_the_demo_says_why_and_is_labelled():
-    env = {"FLOWBUS_OLLAMA": "/nowhere", "OPENAI_API_KEY": "sk-not-to-be-spent"}
+    env = {"FLOWBUS_OLLAMA_BIN": "/nowhere", "OPENAI_API_KEY": "sk-not-to-be-spent"}
     output = (await Cli(env)("demo")).stdout
-    assert re.search("SCRIPTED answers, not a model.*FLOWBUS_OLLAMA is /nowhere", output)
+    assert re.search("SCRIPTED answers, not a model.*FLOWBUS_OLLAMA_BIN is /nowhere", output)
     assert_whole_tour(output)
 
 

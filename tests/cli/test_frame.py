@@ -1,4 +1,7 @@
+import importlib
+import json
 import os
+import pkgutil
 import subprocess
 import sys
 
@@ -7,6 +10,7 @@ import typer
 
 from flowbus import BadRequest
 from flowbus.messages.base import Confirmation
+from flowbus_cli import commands
 from flowbus_cli.arguments import json_object
 from flowbus_cli.output import PENDING, Output
 from tests.support import Cli
@@ -55,6 +59,7 @@ def test_json_is_read_from_a_file_as_people_save_it(tmp_path):
     [
         ('{"a": "é"}'.encode("cp1252"), "not UTF-8"),
         ('{"a": 1}'.encode("utf-16"), "not UTF-8"),
+        ('{"a": 1}'.encode("utf-16-le"), "UTF-16"),
         (b"", "not valid JSON"),
         (b"[1]", "expected a JSON object"),
         (b'{"a": 1, "a": 2}', "appears twice"),
@@ -76,3 +81,24 @@ def test_output_is_utf_8_in_any_locale():
         [sys.executable, "-c", code, "--version"], env=ascii_only, capture_output=True, check=True
     )
     assert done.stdout.decode().endswith("长\n")
+
+
+def test_no_command_has_help_that_its_module_would_hide():
+    for found in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        command = getattr(importlib.import_module(found.name), "command", None)
+        assert command is None or command.__doc__ is None, found.name
+
+
+async def test_every_kind_of_failure_is_json_when_that_is_asked_for(quick_cli, tmp_path):
+    async def error(*arguments):
+        return (await quick_cli(*arguments, "--json", status=1)).json()["error"]
+
+    assert (await error("prompts", "get", "a b"))["code"] == "bad_request"
+    assert (await error("bootstrap"))["code"] == "bad_request"
+    (tmp_path / "large.json").write_text(json.dumps({"key": "x" * 1_000_000}))
+    large = await error("call", "prompts.get", f"@{tmp_path / 'large.json'}")
+    assert large["reason"] == "too_large"
+
+    (tmp_path / "hello.md").write_text("Hello")
+    await quick_cli("apply", tmp_path / "hello.md")
+    assert "hello.md" in (await error("export", tmp_path / "hello.md"))["message"]

@@ -120,7 +120,7 @@ async def test_bootstrap_makes_a_key_of_the_secret_once(quick_cli, api, bus, dep
     await deployment.operator.call(RevokeOperatorKey(key_id=first["key_id"]))
     before = await deployment.operator.call(ListOperatorKeys())
     (file := tmp_path / "the key.txt").write_text(f"\ufeff{secret}\r\n", "utf-8")
-    again = await cli("bootstrap", "--key-file", file)
+    again = await cli("bootstrap", "--api-key-file", file)
     assert first["key_id"] in again.stdout
     assert "revoked" in again.stderr
     assert await deployment.operator.call(ListOperatorKeys()) == before

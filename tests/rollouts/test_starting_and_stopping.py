@@ -82,3 +82,12 @@ async def test_rollouts_are_aborted_listed_and_deleted_within_their_tenant(deplo
     assert [r.rollout_id async for r in bus.pages(ListRollouts(status="canary"))] == [second]
     await bus.call(DeleteRollout(rollout_id=first))
     assert [r.rollout_id async for r in bus.pages(ListRollouts())] == [second]
+
+
+async def test_a_list_that_is_cut_off_says_so(bus, triage, quick_cli):
+    version = await triage.prompt("Sort it well.")
+    for _ in range(2):
+        started = await bus.call(StartRollout(prompt=KEY, version=version))
+        await bus.call(AbortRollout(rollout_id=started.rollout_id))
+    assert "--limit" in (await quick_cli("rollout", "list", "--limit", 1)).stdout
+    assert "--limit" not in (await quick_cli("rollout", "list")).stdout

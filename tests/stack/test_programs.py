@@ -41,9 +41,9 @@ async def test_a_setting_comes_before_path(tmp_path, env):
     chosen = script(tmp_path / "my choice/nats-server")
     assert await find_nats(Programs(env)) == on_path
     for value in (chosen, chosen.parent):
-        assert await find_nats(Programs({**env, "FLOWBUS_NATS_SERVER": str(value)})) == chosen
-    with pytest.raises(StackError, match="FLOWBUS_NATS_SERVER is /nowhere"):
-        await find_nats(Programs({**env, "FLOWBUS_NATS_SERVER": "/nowhere"}))
+        assert await find_nats(Programs({**env, "FLOWBUS_NATS_BIN": str(value)})) == chosen
+    with pytest.raises(StackError, match="FLOWBUS_NATS_BIN is /nowhere"):
+        await find_nats(Programs({**env, "FLOWBUS_NATS_BIN": "/nowhere"}))
 
 
 async def test_pgvector_is_preferred_within_the_datas_major_version(tmp_path, env):

@@ -88,7 +88,7 @@ async def test_servers_given_by_url_are_used_and_left_running(tmp_path, own_depl
     ("flags", "env", "cause"),
     [
         (["--only", "exector"], {}, "no service 'exector'"),
-        (["--only", "config"], {"FLOWBUS_NATS_SERVER": "/nowhere"}, "FLOWBUS_NATS_SERVER"),
+        (["--only", "config"], {"FLOWBUS_NATS_BIN": "/nowhere"}, "FLOWBUS_NATS_BIN"),
     ],
 )
 async def test_a_stack_that_cannot_start_says_why(tmp_path, flags, env, cause):

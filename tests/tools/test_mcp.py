@@ -86,7 +86,7 @@ async def test_a_model_calls_a_real_servers_tools(bus, provider, instance, site)
     assert "don't fit its schema" in misfit
     assert "denies tools of the class network" in denied
     assert "first 32,000 of 40,000" in long
-    assert "its reply is over 1,048,576 bytes" in oversized
+    assert "its reply is over 921,600 bytes" in oversized
 
 
 async def test_a_step_reads_the_structured_reply_and_the_server_gets_the_call_id(
@@ -144,6 +144,15 @@ async def test_a_redirect_is_not_followed(bus, site):
         with pytest.raises(flowbus.ProviderError, match="can't list the tools of library"):
             await put(bus, url=site.url, api_key=KEY)
         assert elsewhere.requests == 0
+
+
+async def test_putting_a_server_again_keeps_its_guards(bus, quick_cli, site):
+    put = ("mcp-servers", "put", "library")
+    await quick_cli(*put, "--url", site.url, "--permission-class", "write", "--path-argument", "to")
+    await quick_cli(*put, "--timeout-seconds", 5)
+    server = await bus.request("mcp_servers.get", {"name": "library"})
+    assert (server["permission_class"], server["path_arguments"]) == ("write", ["to"])
+    assert (server["url"], server["timeout_seconds"]) == (site.url, 5)
 
 
 async def test_what_a_server_offers_changes_only_when_it_is_refreshed(bus, quick_cli, site):

@@ -1,4 +1,9 @@
-"""Put a file or folder of instances, tools, prompts and flows in force."""
+"""Put a file or folder of instances, tools, prompts and flows in force.
+
+They are checked and applied as one revision, all or none. YAML and JSON files each hold one or
+more definitions with a `kind`: instance, tool, mcp_server, prompt or flow. In a folder named
+`prompts`, a text file is a prompt, and its name is the key.
+"""
 
 import os
 from pathlib import Path
@@ -37,11 +42,6 @@ async def command(
         int | None, typer.Option(help="With --rollout, first replay this many recent runs.")
     ] = None,
 ) -> None:
-    """Check definitions and put them in force, all or none, as one revision.
-
-    YAML and JSON files each hold one or more definitions with a `kind`. In a folder named
-    `prompts`, a text file is a prompt, and its name is the key.
-    """
     if not rollout and (percent, replay) != (None, None):
         raise BadRequest("--percent and --replay need --rollout")
     settings = {"percent": percent, "replay": None if replay is None else {"last": replay}}

@@ -1,6 +1,6 @@
 """Make the first operator key from a secret that you supply.
 
-The secret is FLOWBUS_API_KEY, or the content of --key-file. Only its hash leaves this command.
+The secret is FLOWBUS_API_KEY, or the content of --api-key-file. Only its hash leaves this command.
 Running it again changes nothing: it never makes up a secret, nor revives a revoked one.
 """
 
@@ -26,14 +26,16 @@ _MAKE_ONE = "make one with `openssl rand -hex 32`"
 
 
 def command(
-    key_file: Annotated[Path | None, typer.Option(help="Holds the secret; `-` is stdin.")] = None,
+    api_key_file: Annotated[
+        Path | None, typer.Option(help="Holds the secret; `-` is stdin.")
+    ] = None,
     owner: Annotated[str, typer.Option(help="Whom the audit log names for it.")] = "operator",
-    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for the services.")] = 300,
+    timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the services.")] = 300,
     as_json: AsJson = False,
 ) -> None:
-    request = BootstrapOperatorKey(sha256=key_hash(_secret(key_file)), owner=owner)
+    request = BootstrapOperatorKey(sha256=key_hash(_secret(api_key_file)), owner=owner)
     environment.require("FLOWBUS_NATS_URL")
-    key = asyncio.run(_register(request, time.monotonic() + wait))
+    key = asyncio.run(_register(request, time.monotonic() + timeout))
     out = Output(json=as_json)
     out.data(key)
     if key.created:
@@ -49,7 +51,7 @@ def command(
 def _secret(file: Path | None) -> str:
     secret = read_text(file) if file else environment.variables().get("FLOWBUS_API_KEY")
     if secret is None:
-        raise BadRequest(f"give the secret in FLOWBUS_API_KEY or --key-file; {_MAKE_ONE}")
+        raise BadRequest(f"give the secret in FLOWBUS_API_KEY or --api-key-file; {_MAKE_ONE}")
     if not _BEARER_TOKEN.fullmatch(secret.strip()):
         raise BadRequest(
             f"the secret must be 32 to 512 ASCII characters with no space; {_MAKE_ONE}"

@@ -1,12 +1,11 @@
 """Limit how fast and how much the tenant, or one of its instances, may spend."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from flowbus import Client, NotFound
+from flowbus import Client
 from flowbus.messages.budgets import (
     Budget,
     BudgetLimits,
@@ -17,6 +16,7 @@ from flowbus.messages.budgets import (
     ListBudgets,
     PutBudget,
 )
+from flowbus_cli.amendments import Unset, amended
 from flowbus_cli.client import client_command, collect
 from flowbus_cli.output import Output
 
@@ -34,9 +34,9 @@ _LIMITS = {
 """Each limit, and the field of `BudgetUse` that counts against it."""
 
 
-@app.command("set")
+@app.command()
 @client_command
-async def set_(
+async def put(
     bus: Client,
     out: Output,
     instance: Instance = None,
@@ -51,11 +51,9 @@ async def set_(
     max_wait_seconds: Annotated[
         float | None, typer.Option(help="Fail a call that is delayed for longer.")
     ] = None,
-    lift: Annotated[
-        list[str] | None, typer.Option(help="A limit to remove, such as `usd-per-day`.")
-    ] = None,
+    unset: Unset = None,
 ) -> None:
-    """Set some limits, and keep the others as they are."""
+    """Set some limits, and keep the others as they are. `--unset usd-per-day` lifts one."""
     given = {
         "usd_per_day": usd_per_day,
         "usd_per_month": usd_per_month,
@@ -65,14 +63,8 @@ async def set_(
         "allow_unpriced": allow_unpriced,
         "max_wait_seconds": max_wait_seconds,
     }
-    fields: dict[str, object] = {"instance": instance, "expected_version": 0}
-    with suppress(NotFound):
-        old = await bus.call(GetBudget(instance=instance))
-        fields |= old.model_dump(include=set(BudgetLimits.model_fields))
-        fields["expected_version"] = old.version
-    fields |= {name: value for name, value in given.items() if value is not None}
-    fields |= {name.replace("-", "_"): None for name in lift or ()}
-    budget = await bus.call(PutBudget.model_validate(fields))
+    fields = await amended(bus, GetBudget(instance=instance), BudgetLimits, given, unset)
+    budget = await bus.call(PutBudget(instance=instance, **fields))
     out.data(budget)
     out.table(["budget", "limit", "allowed"], _limits(budget))
     out.confirmation(budget)

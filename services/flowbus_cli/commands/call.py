@@ -35,7 +35,7 @@ async def command(
             raise BadRequest(f"no operation {operation}; did you mean {near[0]}?") from error
         raise
     print_json(reply)
-    if Confirmation.model_fields.keys() <= reply.keys():
+    if reply.get("pending"):
         Output(json=True).confirmation(Confirmation.model_validate(reply))
     return None
 

@@ -1,4 +1,9 @@
-"""Write what is in force as files that `apply` takes."""
+"""Write what is in force as files that `apply` takes.
+
+Each instance, tool, MCP server, prompt and flow goes to a file of its own, such as flows/NAME.yaml.
+Keys are never written. Without a folder, list their content hashes, to compare with another
+environment's.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,17 +23,13 @@ async def command(
     out: Output,
     directory: Annotated[Path | None, typer.Argument(help="Where to write the files.")] = None,
 ) -> None:
-    """Write the tenant's instances, tools, prompts and flows to a folder. Keys are never written.
-
-    Without a folder, list their content hashes, to compare with another environment's.
-    """
     exported = await collect(bus, Export())
-    out.data(exported)
     try:
         if directory:
             for item in exported.items:
                 definitions.write(directory, item)
     except OSError as error:
         raise BadRequest(f"can't write {error.filename}: {error.strerror}") from error
+    out.data(exported)
     rows = [(item.kind, item.name, item.hash) for item in exported.items]
     out.table(["kind", "name", "hash"], rows, empty="Nothing is in force.")

@@ -5,7 +5,14 @@ from typing import Annotated
 import typer
 
 from flowbus import Client
-from flowbus.messages.instances import DeleteInstance, GetInstance, ListInstances, PutInstance
+from flowbus.messages.instances import (
+    DeleteInstance,
+    GetInstance,
+    InstanceDefinition,
+    ListInstances,
+    PutInstance,
+)
+from flowbus_cli.amendments import Unset, amended
 from flowbus_cli.arguments import KeyFile, KeyVariable, NoKey, json_object, key_field
 from flowbus_cli.client import Expected, client_command, collect
 from flowbus_cli.output import Output
@@ -43,32 +50,37 @@ async def put(
     bus: Client,
     out: Output,
     name: Name,
-    kind: Annotated[str, typer.Option("--type", help="openai, anthropic, ollama and so on.")],
+    kind: Annotated[
+        str | None, typer.Option("--type", help="openai, anthropic, ollama and so on.")
+    ] = None,
     base_url: Annotated[str | None, typer.Option(help="By default, the type's.")] = None,
     api_key_env: KeyVariable = None,
     api_key_file: KeyFile = None,
     no_api_key: NoKey = False,
     fallback_instance: Annotated[str | None, typer.Option(help="Used when it fails.")] = None,
     fallback_model: Annotated[str | None, typer.Option(help="The fallback's model.")] = None,
-    options: Annotated[str, typer.Option(help="JSON: its protocol, timeouts and retries.")] = "{}",
+    options: Annotated[
+        str | None, typer.Option(help="JSON: all of its protocol, timeouts and retries.")
+    ] = None,
+    unset: Unset = None,
     expected_version: Expected = None,
 ) -> None:
-    """Create or replace an instance. Its key is kept unless one is given or its address changes.
+    """Create an instance, or change the settings that are given. A new address drops its key.
 
     For example: flowbus instances put openai --type openai --api-key-env OPENAI_API_KEY
     """
-    changed = await bus.call(
-        PutInstance(
-            name=name,
-            type=kind,
-            base_url=base_url,
-            fallback_instance=fallback_instance,
-            fallback_model=fallback_model,
-            options=json_object(options, "--options"),
-            expected_version=expected_version,
-            **key_field(api_key_env, api_key_file, no_api_key),
-        )
-    )
+    given = {
+        "name": name,
+        "type": kind,
+        "base_url": base_url,
+        "fallback_instance": fallback_instance,
+        "fallback_model": fallback_model,
+        "options": None if options is None else json_object(options, "--options"),
+        "expected_version": expected_version,
+    }
+    key = key_field(api_key_env, api_key_file, no_api_key)
+    fields = await amended(bus, GetInstance(name=name), InstanceDefinition, given, unset)
+    changed = await bus.call(PutInstance(**fields, **key))
     out.data(changed)
     out.line(f"Saved the instance {name}, version {changed.version}.")
     out.confirmation(changed)

@@ -42,7 +42,14 @@ async def list_(bus: Client, out: Output) -> None:
     out.table(
         ["name", "queued", "ready", "failed", "chunks", "embedding"],
         [
-            (it.name, *it.documents.model_dump().values(), it.chunks, describe_model(it.embedding))
+            (
+                it.name,
+                it.documents.queued,
+                it.documents.ready,
+                it.documents.failed,
+                it.chunks,
+                describe_model(it.embedding),
+            )
             for it in page.items
         ],
         empty="No knowledge bases. Add one with `flowbus kbs put`.",

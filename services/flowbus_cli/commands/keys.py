@@ -1,12 +1,12 @@
 """Create, list and revoke the API keys of the gateway and the console."""
 
 from datetime import UTC, datetime, timedelta
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from flowbus import Client
+from flowbus.messages.base import Role
 from flowbus.messages.keys import (
     CreateKey,
     CreateOperatorKey,
@@ -22,14 +22,6 @@ from flowbus_cli.output import Output
 
 app = typer.Typer()
 
-
-class Role(StrEnum):
-    caller = "caller"
-    editor = "editor"
-    admin = "admin"
-    operator = "operator"
-
-
 KeyId = Annotated[str, typer.Argument(help="An id from `flowbus keys list`.")]
 Operator = Annotated[bool, typer.Option("--operator", help="Operators' keys, not the tenant's.")]
 
@@ -40,15 +32,15 @@ async def create(
     bus: Client,
     out: Output,
     owner: Annotated[str, typer.Argument(help="Who holds it, as the audit log will name them.")],
-    role: Annotated[Role, typer.Option(help="An operator's holds in every tenant.")] = Role.caller,
+    role: Annotated[Role, typer.Option(help="An operator's holds in every tenant.")] = "caller",
     days: Annotated[int | None, typer.Option(min=1, max=36_500, help="Expire it after.")] = None,
 ) -> None:
     """Make a key and print it. It is never shown again."""
     expires_at = datetime.now(UTC) + timedelta(days=days) if days else None
     made = await bus.call(
         CreateOperatorKey(owner=owner, expires_at=expires_at)
-        if role is Role.operator
-        else CreateKey(owner=owner, role=role.value, expires_at=expires_at)
+        if role == "operator"
+        else CreateKey(owner=owner, role=role, expires_at=expires_at)
     )
     out.data(made)
     out.fields({"id": made.key_id, "role": made.role, "tenant": made.tenant, "key": made.key})
@@ -67,8 +59,7 @@ async def list_(bus: Client, out: Output, operator: Operator = False, limit: Lim
         [(k.key_id, k.owner, k.role, k.status, k.created_at, k.expires_at) for k in page.items],
         empty="No keys.",
     )
-    if page.next:
-        out.line("There are more: raise --limit.", "dim")
+    out.more(page)
 
 
 @app.command()

@@ -12,9 +12,10 @@ from flowbus.messages.tools import (
     McpServerDefinition,
     PutMcpServer,
 )
+from flowbus_cli.amendments import Unset, amended
 from flowbus_cli.arguments import KeyFile, KeyVariable, NoKey, key_field
 from flowbus_cli.client import Expected, client_command, collect
-from flowbus_cli.declarations import Class, PathArguments, Timeout, UrlArguments
+from flowbus_cli.declarations import Class, PathArguments, TimeoutSeconds, UrlArguments
 from flowbus_cli.output import Output, warn
 
 app = typer.Typer()
@@ -58,26 +59,28 @@ async def put(
     permission_class: Class = None,
     path_argument: PathArguments = None,
     url_argument: UrlArguments = None,
-    timeout: Timeout = 30,
+    timeout_seconds: TimeoutSeconds = None,
+    unset: Unset = None,
     expected_version: Expected = None,
 ) -> None:
-    """Create or replace a server, and list its tools.
+    """Add a server or change the settings that are given, and list its tools.
 
-    Its key is kept unless one is given or its address changes. A --permission-class stands for
-    all of its tools, in place of what each says of itself.
+    A new address drops its key. A --permission-class stands for all of its tools, in place of what
+    each says of itself.
     """
-    request = PutMcpServer(
-        name=name,
-        url=url,
-        program=program,
-        permission_class=permission_class,
-        path_arguments=path_argument or [],
-        url_arguments=url_argument or [],
-        timeout_seconds=timeout,
-        expected_version=expected_version,
-        **key_field(api_key_env, api_key_file, no_api_key),
-    )
-    await _save(bus, out, request)
+    given = {
+        "name": name,
+        "permission_class": permission_class,
+        "path_arguments": path_argument,
+        "url_arguments": url_argument,
+        "timeout_seconds": timeout_seconds,
+        "expected_version": expected_version,
+    }
+    key = key_field(api_key_env, api_key_file, no_api_key)
+    fields = await amended(bus, GetMcpServer(name=name), McpServerDefinition, given, unset)
+    if url or program:
+        fields |= {"url": url, "program": program}
+    await _save(bus, out, PutMcpServer(**fields, **key))
 
 
 @app.command()

@@ -67,6 +67,7 @@ async def discover(bus: Client, out: Output, instance: Instance) -> None:
     found = await bus.call(Discover(instance=instance))
     out.data(found)
     show_matrix(out, {it.id: it for it in found.models}, empty=f"{instance} serves no model.")
+    out.confirmation(found)
 
 
 @app.command("set")

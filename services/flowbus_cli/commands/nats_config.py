@@ -1,4 +1,9 @@
-"""Write a NATS configuration with an account for each tenant."""
+"""Write a NATS configuration with an account for each tenant.
+
+It is accounts.conf, for nats-server to include, and a password file for each user. The users are
+`operator`, one for each service, and `TENANT.caller` and `TENANT.admin`. Run it again to add a
+tenant or after an upgrade: passwords that exist are kept.
+"""
 
 import secrets
 from pathlib import Path
@@ -8,7 +13,7 @@ import typer
 
 from flowbus._internal import subjects
 from flowbus_cli import accounts
-from flowbus_cli.stack.files import write_private
+from flowbus_cli.stack.files import kept_secret, write_private
 
 
 def command(
@@ -16,17 +21,8 @@ def command(
     tenants: Annotated[list[str] | None, typer.Argument(help="Those that connect to NATS.")] = None,
     account: Annotated[str, typer.Option(help="The installation's own account.")] = "FLOWBUS",
 ) -> None:
-    """Write accounts.conf, for nats-server to include, and a password file for each user.
-
-    The users are `operator`, one for each service, and `TENANT.caller` and `TENANT.admin`. Run it
-    again to add a tenant or after an upgrade: passwords that exist are kept.
-    """
-
     def password(user: str) -> str:
-        file = directory / "passwords" / user
-        if not file.exists():
-            write_private(file, secrets.token_hex(24))
-        return file.read_text("utf-8").strip()
+        return kept_secret(directory / "passwords" / user, lambda: secrets.token_hex(24))
 
     names = [subjects.require_name(name, "tenant") for name in dict.fromkeys(tenants or ())]
     text = accounts.configuration(

@@ -7,6 +7,7 @@ saved is tried, and nothing changes. Ctrl-C cancels a deep probe and keeps what 
 """
 
 import asyncio
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -51,11 +52,12 @@ async def command(
     probe = await _finished(bus, await bus.call(request))
     out.data(probe)
     show_facts(out, probe.capabilities)
-    if probe.revision is not None:
-        out.line(f"Revision {probe.revision} confirmed by {', '.join(probe.applied)}.")
     if probe.error:
         warn(f"The probe stopped early ({probe.error.code}): {probe.error.message}")
+        with suppress(typer.Exit):  # the status of a failure outranks that of `pending`
+            out.confirmation(probe)
         raise typer.Exit(FAILED)
+    out.confirmation(probe)
 
 
 async def _finished(bus: Client, probe: Probe) -> Probe:

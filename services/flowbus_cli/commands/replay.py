@@ -10,7 +10,6 @@ couldn't be done.
 """
 
 import asyncio
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +26,7 @@ from flowbus_cli.cases import read_cases
 from flowbus_cli.client import client_command
 from flowbus_cli.comparisons import NOT_PASSED, show_replay, write_cases
 from flowbus_cli.output import FAILED, Output
+from flowbus_cli.progress import Bar
 
 _INLINE_BYTES = 512 * 1024
 _OUTAGE_LOOKS = 60
@@ -90,9 +90,9 @@ async def command(
     except asyncio.CancelledError:  # Ctrl-C should stop the spending too
         await bus.call(CancelReplay(replay_id=replay.replay_id))
         raise
-    show_replay(out, replay)
     if csv:
         await write_cases(bus, replay.replay_id, csv)
+    show_replay(out, replay)
     if not replay.passed:
         raise typer.Exit(NOT_PASSED if replay.status == "done" else FAILED)
 
@@ -114,13 +114,14 @@ async def _start_on_file(bus: Client, request: StartReplay, path: str) -> Replay
 async def _finished(bus: Client, replay: Replay) -> Replay:
     """It goes on through a restart of the executors, and so does the wait for it."""
     delay, misses = 0.05, 0
-    while replay.status == "running":
-        if sys.stderr.isatty():
-            print(f"{replay.finished} of {replay.cases} cases", end="\r", file=sys.stderr)
-        await asyncio.sleep(delay := min(delay * 1.5, 1))
-        try:
-            replay, misses = await bus.call(GetReplay(replay_id=replay.replay_id)), 0
-        except Unavailable:
-            if (misses := misses + 1) > _OUTAGE_LOOKS:
-                raise
+    with Bar() as bar:
+        row = bar.add_row("Replayed", replay.cases)
+        while replay.status == "running":
+            bar.update(row, completed=replay.finished)
+            await asyncio.sleep(delay := min(delay * 1.5, 1))
+            try:
+                replay, misses = await bus.call(GetReplay(replay_id=replay.replay_id)), 0
+            except Unavailable:
+                if (misses := misses + 1) > _OUTAGE_LOOKS:
+                    raise
     return replay

@@ -30,6 +30,7 @@ async def list_(bus: Client, out: Output, limit: Limit = 20) -> None:
         ],
         empty="No replays.",
     )
+    out.more(page)
 
 
 @app.command()
@@ -41,9 +42,10 @@ async def get(
     csv: Annotated[Path | None, typer.Option(help="Write each case's outcomes here.")] = None,
 ) -> None:
     """Show a replay's report."""
-    show_replay(out, await bus.call(GetReplay(replay_id=replay_id)))
+    replay = await bus.call(GetReplay(replay_id=replay_id))
     if csv:
         await write_cases(bus, replay_id, csv)
+    show_replay(out, replay)
 
 
 @app.command()

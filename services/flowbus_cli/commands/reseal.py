@@ -1,4 +1,7 @@
-"""Encrypt every stored secret again with the newest master key."""
+"""Encrypt every stored secret again with the newest master key.
+
+That is the first key in the services' FLOWBUS_MASTER_KEY. Every tenant's secrets are covered.
+"""
 
 from flowbus import Client
 from flowbus.messages.secrets import ResealSecrets
@@ -8,7 +11,6 @@ from flowbus_cli.output import Output
 
 @client_command
 async def command(bus: Client, out: Output) -> None:
-    """Encrypt every tenant's secrets with the first key in the services' FLOWBUS_MASTER_KEY."""
     reply = await bus.call(ResealSecrets())
     out.data(reply)
     out.line(f"Resealed {reply.resealed}; all secrets now use the key with id {reply.key_id}.")

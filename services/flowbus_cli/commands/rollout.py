@@ -15,7 +15,7 @@ from flowbus.messages.rollouts import (
 )
 from flowbus_cli.client import Limit, client_command, collect
 from flowbus_cli.comparisons import subject
-from flowbus_cli.output import Output
+from flowbus_cli.output import Output, warn_pending
 from flowbus_cli.rollouts import follow, latest_id, show_rollout
 
 app = typer.Typer()
@@ -57,6 +57,8 @@ async def start(
     )
     rollout = await bus.call(request)
     if watch:
+        if rollout.pending:
+            warn_pending(rollout.pending)
         await follow(bus, out, rollout.rollout_id)
     else:
         show_rollout(out, rollout)
@@ -98,6 +100,7 @@ async def list_(
         ],
         empty="No rollouts.",
     )
+    out.more(page)
 
 
 @app.command()

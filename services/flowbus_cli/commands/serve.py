@@ -1,7 +1,7 @@
 """Run one replica of a service, until SIGINT or SIGTERM.
 
-Settings layer as default < file < FLOWBUS_* variable < --set. Without FLOWBUS_NATS_URL, the
-replica joins the local stack.
+Settings layer as default < file < FLOWBUS_* variable < --set. If none of them gives a nats_url,
+the replica joins the local stack.
 """
 
 from contextlib import suppress

@@ -14,11 +14,11 @@ from flowbus_cli.output import Output
 async def command(
     bus: Client,
     out: Output,
-    all_tenants: Annotated[
-        bool, typer.Option("--all-tenants", help="Every tenant's queues; for the operator.")
+    operator: Annotated[
+        bool, typer.Option("--operator", help="Every tenant's queues, not only this one's.")
     ] = False,
 ) -> None:
-    status = await bus.call(GetOperatorStatus() if all_tenants else GetStatus())
+    status = await bus.call(GetOperatorStatus() if operator else GetStatus())
     out.data(status)
     out.line(f"Config is at revision {status.revision}.\n")
     out.table(

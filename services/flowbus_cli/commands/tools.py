@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from flowbus import Client
-from flowbus.messages.tools import DeleteTool, GetTool, ListTools, PutTool
+from flowbus.messages.tools import DeleteTool, GetTool, ListTools, PutTool, ToolDefinition
+from flowbus_cli.amendments import Unset, amended
 from flowbus_cli.arguments import JSON_HELP, json_object
 from flowbus_cli.client import Expected, client_command, collect
-from flowbus_cli.declarations import Class, PathArguments, Timeout, UrlArguments
+from flowbus_cli.declarations import Class, PathArguments, TimeoutSeconds, UrlArguments
 from flowbus_cli.output import Output
 
 app = typer.Typer()
@@ -47,27 +48,32 @@ async def put(
     bus: Client,
     out: Output,
     name: Name,
-    description: Annotated[str, typer.Option(help="What the model is told.")],
-    input_schema: Annotated[str, typer.Option(help=JSON_HELP)],
+    description: Annotated[str | None, typer.Option(help="What the model is told.")] = None,
+    input_schema: Annotated[str | None, typer.Option(help=JSON_HELP)] = None,
     permission_class: Class = None,
     path_argument: PathArguments = None,
     url_argument: UrlArguments = None,
-    timeout: Timeout = 30,
+    timeout_seconds: TimeoutSeconds = None,
+    unset: Unset = None,
     expected_version: Expected = None,
 ) -> None:
-    """Declare a tool that answers on flowbus.tool.<tenant>.<name>."""
-    changed = await bus.call(
-        PutTool(
-            name=name,
-            description=description,
-            input_schema=json_object(input_schema, "--input-schema"),
-            permission_class=permission_class,
-            path_arguments=path_argument or [],
-            url_arguments=url_argument or [],
-            timeout_seconds=timeout,
-            expected_version=expected_version,
-        )
-    )
+    """Declare a tool, or change the settings that are given.
+
+    It answers on flowbus.tool.<tenant>.<name>. A new one needs --description and --input-schema.
+    """
+    schema = None if input_schema is None else json_object(input_schema, "--input-schema")
+    given = {
+        "name": name,
+        "description": description,
+        "input_schema": schema,
+        "permission_class": permission_class,
+        "path_arguments": path_argument,
+        "url_arguments": url_argument,
+        "timeout_seconds": timeout_seconds,
+        "expected_version": expected_version,
+    }
+    fields = await amended(bus, GetTool(name=name), ToolDefinition, given, unset)
+    changed = await bus.call(PutTool(**fields))
     out.data(changed)
     out.line(f"Saved the tool {name}, version {changed.version}.")
     out.confirmation(changed)

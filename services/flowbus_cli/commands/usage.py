@@ -13,8 +13,8 @@ from typing import Annotated
 import typer
 
 from flowbus import Client
-from flowbus.messages.budgets import GetUsage, UsageReport, UsageRow
-from flowbus_cli.client import client_command
+from flowbus.messages.budgets import GetUsage, UsageRow
+from flowbus_cli.client import client_command, collect
 from flowbus_cli.output import Output
 from flowbus_cli.spreadsheets import csv_text
 
@@ -41,12 +41,12 @@ async def command(
 ) -> None:
     fields = {"since": since, "until": until, "flow": flow, "instance": instance}
     request = GetUsage.model_validate({"by": by.replace(",", " ").split(), **fields})
-    report = await _whole(bus, request)
-    out.data(report)
+    report = await collect(bus, request)
     keys = [key for key in UsageRow.model_fields if key in request.dimensions]
     if csv:
         rows = ([getattr(row, name) for name in keys + _SUMS] for row in report.items)
         csv.write_text(csv_text(keys + _SUMS, rows), "utf-8", newline="")
+    out.data(report)
     if not report.items:
         return out.line(f"No model calls from {report.since} to {report.until}.")
     lines = [[str(getattr(row, key) or "-") for key in keys] + _sums(row) for row in report.items]
@@ -54,14 +54,6 @@ async def command(
         lines.append(["total", *[""] * len(keys[1:]), *_sums(report.total)])
     out.table([*keys, "calls", "input", "output", "cost"], lines)
     return _explain(out, report.total)
-
-
-async def _whole(bus: Client, request: GetUsage) -> UsageReport:
-    report = await bus.call(request)
-    while report.next:
-        more = await bus.call(request.model_copy(update={"cursor": report.next}))
-        report = more.model_copy(update={"items": report.items + more.items})
-    return report
 
 
 def _sums(row: UsageRow) -> list[str]:

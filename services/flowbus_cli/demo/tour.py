@@ -63,9 +63,8 @@ class Tour:
         self._heading(f'3. Ingest Flowbus\'s own docs, and search them: "{_QUESTION}"')
         pages = sorted(_docs_folder().glob("*.md"))
         await self._bus.call(PutKnowledgeBase(name="docs"))
-        for page in pages:
-            await self._bus.ingest("docs", page.name, page.read_bytes())
-        chunks = await self._ingested(len(pages))
+        await self._ingest(pages)
+        chunks = (await self._bus.call(GetKnowledgeBase(name="docs"))).chunks
         self._say(f"{len(pages)} pages became {chunks} chunks. The best, by text and graph:")
         for hit in (await self._bus.call(Search(kb="docs", query=_QUESTION, top_k=2))).hits:
             self._say(textwrap.shorten(f"{hit.name}: {hit.text}", 94, placeholder=" ..."))
@@ -112,14 +111,14 @@ class Tour:
             raise FlowbusError(f"a run ended as {result.error.code}: {result.error.message}")
         return result
 
-    async def _ingested(self, pages: int) -> int:
-        deadline = time.monotonic() + _INGEST_WITHIN
-        while time.monotonic() < deadline:
-            kb = await self._bus.call(GetKnowledgeBase(name="docs"))
-            if kb.documents.ready + kb.documents.failed >= pages:
-                return kb.chunks
-            await asyncio.sleep(0.1)
-        raise Timeout(f"the docs were not ingested in {_INGEST_WITHIN} s")
+    async def _ingest(self, pages: list[Path]) -> None:
+        try:
+            async with asyncio.timeout(_INGEST_WITHIN), self._bus.batch("docs") as batch:
+                for page in pages:
+                    await batch.add(page.name, page.read_bytes())
+                await batch.settled()
+        except TimeoutError:
+            raise Timeout(f"the docs were not ingested in {_INGEST_WITHIN} s") from None
 
     def _show(self, ticket: str, result: RunResult) -> None:
         answer = result.error.code if result.error else "{team:10}{reply}".format(**result.output)

@@ -21,7 +21,7 @@ _MAX_FILE_STORE = 16 * 2**40
 
 async def find_nats(programs: Programs) -> Path:
     name = "nats-server"
-    if found := programs.from_setting("FLOWBUS_NATS_SERVER", name) or programs.on_path(name):
+    if found := programs.from_setting("FLOWBUS_NATS_BIN", name) or programs.on_path(name):
         return found
     if (packaged := Path("/usr/sbin", name)).exists():  # on root's PATH alone
         return packaged
@@ -30,7 +30,7 @@ async def find_nats(programs: Programs) -> Path:
     except StackError as error:
         raise StackError(
             f"cannot install {name}: {error}\n"
-            f"Run `{install_command(apt=name, brew=name)}`, or set FLOWBUS_NATS_SERVER to it."
+            f"Run `{install_command(apt=name, brew=name)}`, or set FLOWBUS_NATS_BIN to it."
         ) from error
 
 

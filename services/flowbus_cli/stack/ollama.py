@@ -32,14 +32,14 @@ PARAMETER temperature 0
 
 async def find_ollama(programs: Programs) -> Path:
     name = "ollama"
-    if found := programs.from_setting("FLOWBUS_OLLAMA", name) or programs.on_path(name):
+    if found := programs.from_setting("FLOWBUS_OLLAMA_BIN", name) or programs.on_path(name):
         return found
     try:
         return await programs.from_conda_forge(name, "ollama=*=cpu*") / "bin" / name
     except StackError as error:
         how = "with `brew install ollama`" if sys.platform == "darwin" else "from ollama.com"
         raise StackError(
-            f"cannot install Ollama: {error}\nInstall it {how}, or set FLOWBUS_OLLAMA to it."
+            f"cannot install Ollama: {error}\nInstall it {how}, or set FLOWBUS_OLLAMA_BIN to it."
         ) from error
 
 

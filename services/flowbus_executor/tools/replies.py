@@ -6,7 +6,6 @@ from pydantic import BaseModel, ConfigDict
 
 from flowbus._internal import wire
 
-MAX_REPLY_BYTES = 2**20
 MAX_SHOWN = 32_000
 MAX_ERROR = 2_000
 
@@ -35,8 +34,8 @@ class ToolReply(BaseModel):
 
 
 def require_bounded(size: int) -> None:
-    if size > MAX_REPLY_BYTES:
-        raise ToolFailed(f"it ran, but its reply is over {MAX_REPLY_BYTES:,} bytes")
+    if size > wire.MAX_MESSAGE_BYTES:
+        raise ToolFailed(f"it ran, but its reply is over {wire.MAX_MESSAGE_BYTES:,} bytes")
 
 
 def _cut(text: str, limit: int) -> str:

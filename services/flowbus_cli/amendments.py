@@ -1,0 +1,40 @@
+"""A `put` command changes what is given and keeps the rest, though its operation replaces all."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+from flowbus import Client, NotFound
+from flowbus.messages.base import JsonObject, Request, Strict
+
+Unset = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SETTING", help="One to take back to its default; may be repeated."),
+]
+
+
+async def amended(
+    bus: Client,
+    lookup: Request[Any],
+    definition: type[Strict],
+    given: Mapping[str, Any],
+    unset: list[str] | None,
+) -> JsonObject:
+    """The stored fields of `definition`, less those `unset`, under those `given` that aren't None.
+
+    Their `expected_version` is the one that was read, so a change made meanwhile is not undone.
+    """
+    fields = definition.model_fields
+    optional = [name.replace("_", "-") for name, it in fields.items() if not it.is_required()]
+    dropped = {name.replace("_", "-") for name in unset or ()}
+    if not dropped.issubset(optional):
+        raise typer.BadParameter(f"name one of {', '.join(optional)}", param_hint="--unset")
+    try:
+        stored = await bus.call(lookup)
+    except NotFound:
+        kept = {"expected_version": 0}
+    else:
+        names = {name for name in fields if name.replace("_", "-") not in dropped}
+        kept = stored.model_dump(include=names) | {"expected_version": stored.version}
+    return kept | {name: value for name, value in given.items() if value is not None}
