@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from chaos.cluster import NatsCluster
 from chaos.proxy import LOOPBACK, Proxy
-from flowbus_cli.stack.nats import NatsCluster
 from flowbus_cli.stack.postgres import PostgresServer
 from flowbus_cli.stack.process import free_port
 from flowbus_cli.stack.replica import ServiceProcess

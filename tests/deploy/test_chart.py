@@ -7,7 +7,7 @@ from uuid import uuid4
 import httpx
 import pytest
 
-from flowbus_cli.stack.nats import NatsCluster
+from chaos.cluster import NatsCluster
 from flowbus_cli.stack.process import Process, free_port
 from flowbus_runtime.settings import SERVICES
 from tests.deploy.kubernetes import DEPLOY, running_cluster

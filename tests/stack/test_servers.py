@@ -1,7 +1,8 @@
 import asyncpg
 import nats
 
-from flowbus_cli.stack.nats import NatsCluster, NatsServer
+from chaos.cluster import NatsCluster
+from flowbus_cli.stack.nats import NatsServer
 from flowbus_cli.stack.postgres import PostgresServer
 
 

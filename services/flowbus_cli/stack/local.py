@@ -23,6 +23,7 @@ from flowbus_cli.stack.programs import try_lock
 from flowbus_cli.stack.replica import ServiceProcess
 from flowbus_cli.stack.server import Server
 from flowbus_runtime import access
+from flowbus_runtime.entries import DEFAULT_TENANT
 
 # PostgreSQL's own port is often taken by the system's server.
 _USUAL_PORTS = {"nats": 4222, "postgres": 54320, "gateway": 8080, "console": 8081}
@@ -112,7 +113,7 @@ class LocalStack:
     async def _register_api_key(self) -> None:
         key = kept_secret(self.directory / "api-key", lambda: access.new_key("operator"))
         url = self.variables["FLOWBUS_NATS_URL"]
-        async with flowbus.connect(url, tenant=access.DEFAULT_TENANT, actor="flowbus-up") as bus:
+        async with flowbus.connect(url, tenant=DEFAULT_TENANT, actor="flowbus-up") as bus:
             await bus.call(BootstrapOperatorKey(sha256=access.key_hash(key)))
         self.variables["FLOWBUS_API_KEY"] = key
 
