@@ -8,18 +8,13 @@ from dataclasses import dataclass
 
 from flowbus.errors import BadRequest, Conflict
 from flowbus.messages.base import JsonObject
-from flowbus.messages.tools import (
-    McpOffer,
-    McpServerDefinition,
-    PutMcpServer,
-    ReadMcpOffer,
-    ToolDeclaration,
-)
+from flowbus.messages.tools import McpServerDefinition, PutMcpServer, ToolDeclaration
 from flowbus_config.change import Change
 from flowbus_config.settings import Settings
 from flowbus_config.versions import Versions
 from flowbus_runtime import Service, credentials
 from flowbus_runtime.entries import McpServerEntry, ToolEntry
+from flowbus_runtime.mcp_offers import McpOffer, ReadMcpOffer
 from flowbus_runtime.snapshot import Manifest, TenantConfig
 
 MCP_SERVERS = Versions("mcp_server")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from flowbus._internal import wire
-from flowbus.messages.knowledge import DocumentError
+from flowbus.messages.base import Problem
 from flowbus_ingest import indexes
 from flowbus_ingest.positions import Position
 from flowbus_runtime.database import Connection, Database, Queries, Row
@@ -68,7 +68,7 @@ class Documents:
         return admission
 
     async def record_error(
-        self, document_id: UUID, position: Position, error: DocumentError, *, final: bool
+        self, document_id: UUID, position: Position, error: Problem, *, final: bool
     ) -> None:
         status = "failed" if final else "queued"
         await self.database.execute(SQL.record_error, document_id, position.sequence, status, error)

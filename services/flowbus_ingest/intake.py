@@ -11,12 +11,8 @@ from uuid import UUID
 
 from flowbus._internal import subjects, wire
 from flowbus.errors import BadRequest, NotFound, TooLarge
-from flowbus.messages.knowledge import (
-    DocumentError,
-    DocumentProgress,
-    DocumentSettled,
-    QueuedDocument,
-)
+from flowbus.messages.base import Problem
+from flowbus.messages.knowledge import DocumentProgress, DocumentSettled, QueuedDocument
 from flowbus_ingest import documents
 from flowbus_ingest.chunks import Cut, cut_file
 from flowbus_ingest.documents import Documents, Version
@@ -57,17 +53,17 @@ class Intake:
             await self._announce(version, await self._ingest(config, version, message))
         except (BadRequest, NotFound, NotSetUp, CallError) as error:
             passing = isinstance(error, ProviderFailed) and error.passing
-            problem = DocumentError(code=error.code, message=str(error))
+            problem = Problem(code=error.code, message=str(error))
             if passing and delivery.attempt < self.service.settings.max_deliveries:
                 await self._fail(delivery, problem, final=False)
                 raise
             await dead_letters.bury(self.service.jetstream, delivery, problem.message[:500])
             await self._fail(delivery, problem, keep_object=True)
         except Refused as error:
-            await self._fail(delivery, DocumentError(code=error.code, message=error.message))
+            await self._fail(delivery, Problem(code=error.code, message=error.message))
 
     async def give_up(self, delivery: Delivery, config: TenantConfig, reason: str) -> None:
-        problem = DocumentError(code="internal", message=f"it is a dead letter: {reason}")
+        problem = Problem(code="internal", message=f"it is a dead letter: {reason}")
         await self._fail(delivery, problem, keep_object=True)
 
     async def _ingest(
@@ -155,7 +151,7 @@ class Intake:
     async def _fail(
         self,
         delivery: Delivery,
-        problem: DocumentError,
+        problem: Problem,
         *,
         final: bool = True,
         keep_object: bool = False,

@@ -1,4 +1,4 @@
-"""Everything that travels on the bus, one module per resource."""
+"""Everything that callers send and receive, one module per resource."""
 
 import importlib
 import pkgutil
@@ -13,8 +13,7 @@ T = TypeVar("T")
 
 def operations() -> dict[str, type[Request[Any]]]:
     """The request class of every public operation, by the operation's name."""
-    declared = _declared(Request, "operation")
-    return {name: kind for name, kind in declared.items() if kind.scope != "internal"}
+    return _declared(Request, "operation")
 
 
 def events() -> dict[str, type[Event]]:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import AwareDatetime, Field
 
-from flowbus.messages.base import Cursor, Done, JsonObject, Limit, Page, Reply, Request
+from flowbus.messages.base import Cursor, JsonObject, Limit, Page, Reply, Request
 
 
 class AuditEntry(Reply):
@@ -31,14 +31,3 @@ class ListAudit(Request[Page[AuditEntry]], operation="audit.list", role="editor"
 
 class ListOperatorAudit(ListAudit, operation="operator_audit.list", role="operator"):
     """List the changes that belong to no tenant, such as to tenants themselves."""
-
-
-class RecordAudit(Request[Done], operation="audit.record"):
-    """How another service has something audited. Sent again with the same `key`, it counts once."""
-
-    key: str
-    action: str
-    target: str
-    actor: str
-    verified: bool
-    details: JsonObject = Field(default_factory=dict)

@@ -132,6 +132,10 @@ class Stored(Reply):
 
 ExpectedVersion = Annotated[
     int | None,
-    Field(ge=0, description="Refuse with `conflict` unless this is current; 0 stands for none."),
+    Field(
+        ge=0,
+        lt=2**31,
+        description="Refuse with `conflict` unless this is current; 0 stands for none.",
+    ),
 ]
 Note = Annotated[str | None, Field(max_length=4096, description="Why, for the history.")]

@@ -9,6 +9,7 @@ from flowbus.messages.base import (
     Confirmation,
     Cursor,
     DottedName,
+    ExpectedVersion,
     Limit,
     Name,
     Page,
@@ -63,7 +64,7 @@ class PutBudget(BudgetLimits, Request[ChangedBudget], operation="budgets.put", r
     """Set or replace all the limits of the tenant, or of one instance. A call must fit both."""
 
     instance: Scope = None
-    expected_version: int | None = Field(None, ge=0, description="0 if there is to be none yet.")
+    expected_version: ExpectedVersion = None
 
     @model_validator(mode="after")
     def _limits_something(self) -> Self:
@@ -90,7 +91,7 @@ class DeleteBudget(Request[Confirmation], operation="budgets.delete", role="admi
     """Lift the limits of the tenant, or of one instance."""
 
     instance: Scope = None
-    expected_version: int | None = Field(None, ge=0)
+    expected_version: ExpectedVersion = None
 
 
 class BudgetUse(Reply):

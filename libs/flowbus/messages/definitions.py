@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from flowbus.messages.base import DottedName, JsonObject, ModelId, Name, Strict, Version
+from flowbus.messages.knowledge import SearchMode
 
 END = "end"
 MAX_TEMPLATE = 256 * 1024
@@ -16,6 +17,7 @@ Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,
 ToolPattern = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z0-9-][A-Za-z0-9_.-]*(\.\*)?$", max_length=257)
 ]
+Thinking = Literal["none", "low", "medium", "high"] | Annotated[int, Field(ge=1, le=10_000_000)]
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
 
 
@@ -42,9 +44,7 @@ class ModelCall(Strict):
     images: list[str] = Field([], max_length=64, description="Input fields that hold image URLs.")
     temperature: float | None = Field(None, ge=0, le=2)
     max_output_tokens: int | None = Field(None, ge=1, le=10_000_000)
-    thinking: Literal["none", "low", "medium", "high"] | Annotated[int, Field(ge=1)] | None = Field(
-        None, description="An effort, or a budget in tokens."
-    )
+    thinking: Thinking | None = Field(None, description="An effort, or a budget in tokens.")
     structured_output: Literal["auto", "native", "tool", "prompt"] = Field(
         "auto", description="How the schema reaches the model; `auto` goes by what is known of it."
     )
@@ -90,7 +90,7 @@ class SearchStep(_Step):
     kind: Literal["search"]
     kb: Template
     query: Template
-    mode: Literal["fulltext", "vector", "graph", "hybrid"] = "hybrid"
+    mode: SearchMode = "hybrid"
     top_k: int = Field(5, ge=1, le=100)
 
 

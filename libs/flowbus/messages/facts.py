@@ -3,13 +3,12 @@
 import re
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from flowbus.messages.base import Reply, Strict
 
-Source = Literal["manual", "probed", "documented", "untested", "untestable"]
 FactValue = bool | int | float
 
 _SIZE = re.compile(r"(\d{1,3}(?:[,_]\d{3})+|\d+(?:\.\d+)?) ?([KM]?)", re.IGNORECASE | re.ASCII)
@@ -62,7 +61,10 @@ class Fact(Reply):
     """One thing known of a model. Manual beats probed, which beats documented."""
 
     value: FactValue | None = None
-    source: Source = "untested"
+    source: str = Field(
+        default="untested",
+        description="`manual`, `probed`, `documented`, `untested` or `untestable`.",
+    )
     at: datetime | None = Field(default=None, description="When it was learnt.")
     at_least: bool = Field(default=False, description="The probe stopped at its cap, not a limit.")
     note: str | None = Field(default=None, description="The evidence, or why there is none.")

@@ -1,12 +1,11 @@
 """What a judge made of a run's output."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 from flowbus.messages.base import Event, JsonObject, ModelId, Name, Reply, Request
 
-Grade = Literal["good", "warn", "poor"]
 Content = str | JsonObject | list[Any]
 
 
@@ -16,7 +15,7 @@ class Judgement(Reply):
     instance: str
     model: str
     overall: float | None = Field(None, description="0.4 of the checks, and 0.6 of the judge.")
-    grade: Grade | None = Field(None, description="`poor` below 0.5, and `warn` below 0.75.")
+    grade: str | None = Field(None, description="`poor` below 0.5, `warn` below 0.75, or `good`.")
     checks: dict[str, bool] = Field({}, description="Whether each of the flow's checks held.")
     quality: float | None = Field(None, description="The judge's score against the rubric.")
     faithfulness: float | None = Field(None, description="Null without sources.")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, StringConstraints
 
-from flowbus.messages.base import Confirmation, Cursor, Limit, Name, Page, Reply, Request, Role
+from flowbus.messages.base import Confirmation, Cursor, Limit, Name, Page, Reply, Request
 
 Owner = Annotated[
     str,
@@ -18,7 +18,7 @@ Expiry = Annotated[AwareDatetime | None, Field(description="By default, it lasts
 class ApiKey(Reply):
     key_id: str
     owner: str
-    role: Role
+    role: str = Field(description="`caller`, `editor`, `admin` or `operator`.")
     tenant: str | None = Field(description="Null for an operator's key, which holds in all.")
     status: str = Field(description="`active`, `expired` or `revoked`.")
     created_by: str

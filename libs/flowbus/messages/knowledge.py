@@ -10,11 +10,13 @@ from flowbus.messages.base import (
     Done,
     DottedName,
     Event,
+    ExpectedVersion,
     JsonObject,
     Limit,
     ModelId,
     Name,
     Page,
+    Problem,
     Reply,
     Request,
     Strict,
@@ -138,7 +140,7 @@ class PutKnowledgeBase(Request[KnowledgeBase], operation="kbs.put", role="editor
         True, description="True extracts names with no model; false leaves out the graph."
     )
     rerank: ModelChoice | None = Field(None, description="Reorders the best hits of each search.")
-    expected_version: int | None = Field(None, ge=0, lt=2**31, description="0 for a new one.")
+    expected_version: ExpectedVersion = None
 
 
 class GetKnowledgeBase(Request[KnowledgeBase], operation="kbs.get", role="caller"):
@@ -158,7 +160,7 @@ class DeleteKnowledgeBase(Request[Done], operation="kbs.delete", role="editor", 
     """Delete a knowledge base with all that it holds, and cancel what is queued for it."""
 
     name: Name
-    expected_version: int | None = Field(None, ge=1, lt=2**31)
+    expected_version: ExpectedVersion = None
 
 
 class RebuildKnowledgeBase(Request[KnowledgeBase], operation="kbs.rebuild", role="editor"):
@@ -202,11 +204,6 @@ class DocumentOptions(TypedDict, total=False):
     request_id: str | None
 
 
-class DocumentError(Reply):
-    code: str = Field(description="Such as `no_text`, `encrypted`, `corrupt` or `undecodable`.")
-    message: str
-
-
 class Document(Reply):
     """The newest version's status, and what is searchable, which may be an earlier version."""
 
@@ -214,7 +211,9 @@ class Document(Reply):
     kb: str
     name: str
     status: str = Field(description="`queued`, `ready` or `failed`.")
-    error: DocumentError | None
+    error: Problem | None = Field(
+        description="Its code is such as `no_text`, `encrypted`, `corrupt` or `undecodable`."
+    )
     request_id: str | None
     title: str | None
     metadata: JsonObject
@@ -244,7 +243,7 @@ class DeletedDocument(Reply):
     document_id: str | None = Field(description="Null if no version had left the queue.")
     status: str = "deleted"
     chunks: int = 0
-    error: DocumentError | None = None
+    error: Problem | None = None
 
 
 class DeleteDocument(
@@ -365,7 +364,7 @@ class DocumentSettled(Event, topic="document.{kb}.status"):
     unchanged: bool = Field(False, description="Whether this very version was already indexed.")
     chunks: int | None = None
     warnings: list[str] = Field(default_factory=list)
-    error: DocumentError | None = None
+    error: Problem | None = None
 
 
 class RebuildProgress(Event, topic="kb.{kb}.rebuild"):

@@ -39,7 +39,7 @@ class Model(Reply):
     """A model and what is known of it."""
 
     id: str
-    mode: Mode
+    mode: str = Field(description="`chat`, `embedding` or `rerank`.")
     capabilities: dict[str, Fact] = Field(description="Every fact, from its best source.")
 
 

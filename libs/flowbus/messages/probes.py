@@ -24,7 +24,7 @@ class Probe(Finding):
     probe_id: UUID
     instance: str
     model: str
-    depth: Depth
+    depth: str = Field(description="`quick` or `deep`.")
     status: str = Field(description="`running`, `done` or `error`.")
     error: Problem | None = Field(
         description="Why it stopped early: `provider_error`, `deadline_exceeded`, `token_cap`, "

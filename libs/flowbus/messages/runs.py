@@ -1,7 +1,7 @@
 """Starting runs, and looking them up."""
 
 from datetime import datetime
-from typing import Annotated, Literal, NotRequired, Self, TypedDict
+from typing import Annotated, NotRequired, Self, TypedDict
 
 from pydantic import AwareDatetime, Field, model_validator
 
@@ -21,6 +21,7 @@ from flowbus.messages.base import (
     Strict,
     Version,
 )
+from flowbus.messages.definitions import Thinking
 from flowbus.messages.judge import Judgement
 from flowbus.messages.objects import ObjectName
 from flowbus.messages.results import RunResult, Verdict
@@ -30,7 +31,6 @@ from flowbus.messages.usage import Usage
 MAX_METADATA_BYTES = 64 * 1024
 MAX_REQUEST_ID = 256
 
-Thinking = Literal["none", "low", "medium", "high"] | Annotated[int, Field(ge=1, le=10_000_000)]
 RequestId = Annotated[str, Field(max_length=MAX_REQUEST_ID)]
 
 

@@ -35,7 +35,9 @@ class ToolDeclaration(Reply):
     name: str = Field(description="For an MCP server's tool, `<server>.<tool>`.")
     description: str
     input_schema: JsonObject
-    permission_class: PermissionClass | None = Field(None, description="Null always asks.")
+    permission_class: str | None = Field(
+        None, description="`read`, `write`, `network` or `command`. Null always asks."
+    )
     path_arguments: list[str] = Field(default_factory=list)
     url_arguments: list[str] = Field(default_factory=list)
     timeout_seconds: float = 30
@@ -121,7 +123,7 @@ class McpServer(Stored):
     url: str | None
     program: str | None
     has_key: bool
-    permission_class: str | None
+    permission_class: str | None = Field(description="`read`, `write`, `network` or `command`.")
     path_arguments: list[str]
     url_arguments: list[str]
     timeout_seconds: float
@@ -170,21 +172,3 @@ class DeleteMcpServer(Request[Confirmation], operation="mcp_servers.delete", rol
 
     name: Name
     expected_version: ExpectedVersion = None
-
-
-class McpOffer(Reply):
-    """The tools that an MCP server lists."""
-
-    tools: list[ToolDeclaration]
-    skipped: dict[str, str]
-
-
-class McpOfferObject(Reply):
-    object: str = Field(description="Holds an `McpOffer`, which may not fit a message.")
-
-
-class ReadMcpOffer(Request[McpOfferObject], operation="mcp_servers.offer"):
-    """Have an executor ask a server for its tools: no other service speaks MCP."""
-
-    server: McpServerDefinition
-    sealed_key: str | None = Field(repr=False)

@@ -1,7 +1,7 @@
 """What a run did, step by step, and the events that say so while it runs."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
@@ -63,7 +63,7 @@ class RunDelta(Event, topic="run.{run_id}.delta"):
     run_id: str
     execution: int
     step: str = Field(description="The path of the model step or specialist that is speaking.")
-    kind: Literal["text", "reasoning"]
+    kind: str = Field(description="`text` or `reasoning`.")
     text: str
 
 

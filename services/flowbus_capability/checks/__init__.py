@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from flowbus.messages.facts import Fact
-from flowbus.messages.probes import Depth
 from flowbus_capability.checks import limits, replies, schemas, tools
 from flowbus_capability.checks.replies import greet
 from flowbus_capability.trial import Trial
@@ -36,7 +35,7 @@ _QUICK = (
     Check("schema_ref", schemas.schema_ref, ("structured_output",)),
     Check("schema_features", schemas.schema_features, ("structured_output",)),
 )
-CHECKS: Mapping[Depth, tuple[Check, ...]] = {
+CHECKS: Mapping[str, tuple[Check, ...]] = {
     "quick": _QUICK,
     "deep": (
         *_QUICK,

@@ -6,12 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from flowbus import BadRequest, Client, DocumentBatch
-from flowbus.messages.knowledge import (
-    DocumentError,
-    DocumentOptions,
-    DocumentProgress,
-    DocumentSettled,
-)
+from flowbus.messages.base import Problem
+from flowbus.messages.knowledge import DocumentOptions, DocumentProgress, DocumentSettled
 from flowbus_cli.output import printable
 from flowbus_cli.progress import Bar
 
@@ -74,13 +70,13 @@ async def _pieces(path: Path) -> AsyncIterable[bytes]:
             yield piece
 
 
-def _cause(error: BadRequest | OSError) -> DocumentError:
+def _cause(error: BadRequest | OSError) -> Problem:
     if isinstance(error, BadRequest):
-        return DocumentError(code=error.reason or error.code, message=error.message)
-    return DocumentError(code="unreadable", message=f"can't read the file: {error.strerror}")
+        return Problem(code=error.reason or error.code, message=error.message)
+    return Problem(code="unreadable", message=f"can't read the file: {error.strerror}")
 
 
-def _ending(kb: str, name: str, status: str, error: DocumentError | None = None) -> DocumentSettled:
+def _ending(kb: str, name: str, status: str, error: Problem | None = None) -> DocumentSettled:
     return DocumentSettled(
         kb=kb, name=name, document_id=None, request_id=None, status=status, error=error
     )

@@ -114,7 +114,7 @@ def _progress(session: Session, probe: Probe | None) -> None:
         return
     with box("line"):
         family_mark(probe.model)
-        text(f"{_DEPTHS[probe.depth]} probe of {probe.model}", "clip grow", title=probe.model)
+        text(f"{probe.depth.capitalize()} probe of {probe.model}", "clip grow", title=probe.model)
         status(probe.status)
         if probe.status == "running" and session.can(CancelProbe):
             stop = partial(session.call, CancelProbe(probe_id=probe.probe_id))

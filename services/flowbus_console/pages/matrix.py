@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from flowbus.messages.base import JsonObject, Page, Request
-from flowbus.messages.facts import Fact, Facts, Source
+from flowbus.messages.facts import Fact, Facts
 from flowbus.messages.models import GetModel, InstanceModel, ListCatalog, Model, SetModel
 from flowbus_console import formats
 from flowbus_console.session import Session
@@ -27,7 +27,7 @@ _COLUMNS = {
     "Prices": _PRICES,
     "More": tuple(name for name in Facts.model_fields if name not in _MAIN + _PRICES),
 }
-_TONES: Mapping[Source, Tone] = {"manual": "warn", "probed": "good", "documented": "info"}
+_TONES: Mapping[str, Tone] = {"manual": "warn", "probed": "good", "documented": "info"}
 
 
 class Matrix:

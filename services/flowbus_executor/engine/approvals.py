@@ -10,7 +10,6 @@ from flowbus.messages.approvals import (
     GetApproval,
     ListApprovals,
 )
-from flowbus.messages.audit import RecordAudit
 from flowbus.messages.base import Page
 from flowbus_executor.engine.trace import Entry
 from flowbus_executor.engine.world import Decision, Question
@@ -18,6 +17,7 @@ from flowbus_executor.run import Park, Run
 from flowbus_executor.settings import Settings
 from flowbus_executor.waking import Waker
 from flowbus_runtime import Call, Service, pages
+from flowbus_runtime.audit import RecordAudit
 from flowbus_runtime.database import Queries, Row, model_of
 from flowbus_runtime.delivery import Superseded
 

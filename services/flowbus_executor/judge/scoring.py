@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
-from flowbus.messages.judge import Grade, Judgement
+from flowbus.messages.judge import Judgement
 from flowbus_flows import InvalidInput, Schema, UnusableReply, read_reply
 from flowbus_llm import CallError, ChatReply, ChatRequest, Message, Output, Route, UserMessage
 
@@ -102,7 +102,7 @@ def _share(mark: int) -> float:
     return (mark - 1) / 4
 
 
-def _grade(overall: float) -> Grade:
+def _grade(overall: float) -> str:
     return "poor" if overall < POOR_BELOW else "warn" if overall < WARN_BELOW else "good"
 
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
-from flowbus.messages.tools import McpOffer, McpServerDefinition, ToolDeclaration, ToolRequest
+from flowbus.messages.tools import McpServerDefinition, ToolDeclaration, ToolRequest
 from flowbus_executor.settings import McpProgram, Settings
 from flowbus_executor.tools.replies import ToolFailed
 from flowbus_runtime import Service
 from flowbus_runtime.egress import Policy
 from flowbus_runtime.entries import McpServerEntry
+from flowbus_runtime.mcp_offers import McpOffer
 from flowbus_runtime.slots import Slots
 
 if TYPE_CHECKING:

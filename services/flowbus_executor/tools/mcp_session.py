@@ -18,7 +18,6 @@ from flowbus.messages.definitions import PermissionClass
 from flowbus.messages.tools import (
     MAX_DESCRIPTION,
     MAX_SERVER_TOOLS,
-    McpOffer,
     McpServerDefinition,
     ToolDeclaration,
     ToolRequest,
@@ -27,6 +26,7 @@ from flowbus_executor.settings import McpProgram
 from flowbus_executor.tools.replies import ToolFailed, require_bounded
 from flowbus_flows import Schema
 from flowbus_runtime.egress import refusal_behind
+from flowbus_runtime.mcp_offers import McpOffer
 
 T = TypeVar("T")
 

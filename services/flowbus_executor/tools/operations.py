@@ -5,10 +5,10 @@ from uuid import uuid4
 
 from flowbus._internal import wire
 from flowbus.errors import ProviderError
-from flowbus.messages.tools import McpOfferObject, ReadMcpOffer
 from flowbus_executor.tools.replies import ToolFailed, ToolReply
 from flowbus_executor.tools.toolbox import Toolbox
 from flowbus_runtime import Call
+from flowbus_runtime.mcp_offers import McpOfferObject, ReadMcpOffer
 from flowbus_runtime.objects import Objects
 
 _LIST_WITHIN = 25

@@ -17,6 +17,7 @@ from flowbus_flows.schemas import declared_members, formatted_strings
 _PATH_FORMATS = {"path", "file-path", "directory-path"}
 _URL_FORMATS = {"uri", "url", "iri", "uri-reference", "iri-reference", "hostname", "idn-hostname"}
 _ENVELOPE_BYTES = 4096
+_CLASSES: tuple[PermissionClass, ...] = get_args(PermissionClass)
 
 
 class Ruling(NamedTuple):
@@ -49,11 +50,11 @@ def rule(flow: PreparedFlow, name: str, arguments: JsonObject) -> Ruling:
     return Ruling("allow")
 
 
-def _permission(flow: FlowDefinition, kind: PermissionClass | None) -> Permission:
-    if kind:
+def _permission(flow: FlowDefinition, kind: str | None) -> Permission:
+    if kind in _CLASSES:
         return flow.permissions.get(kind, "allow" if kind == "read" else "ask")
     # Whichever class it really has, a flow that denies them all has denied it.
-    denies_all = all(flow.permissions.get(it) == "deny" for it in get_args(PermissionClass))
+    denies_all = all(flow.permissions.get(it) == "deny" for it in _CLASSES)
     return "deny" if denies_all else "ask"
 
 
