@@ -82,14 +82,14 @@ class Transport:
                 data=None if call.body is None else wire.dump(call.body),
                 allow_redirects=False,
             )
-        except (aiohttp.NonHttpUrlClientError, ValueError):
-            raise ProviderFailed(
-                "the request can't be sent; check the base_url and the key"
-            ) from None
         except aiohttp.ClientConnectionError as error:
             if refusal := refusal_behind(error):
                 raise ProviderFailed(str(refusal)) from None
             raise ProviderFailed(f"can't be reached: {error}", "outage") from None
+        except (aiohttp.NonHttpUrlClientError, ValueError):
+            raise ProviderFailed(
+                "the request can't be sent; check the base_url and the key"
+            ) from None
         except aiohttp.ClientError:
             raise ProviderFailed("the reply isn't HTTP; check the base_url", "outage") from None
 

@@ -139,14 +139,14 @@ class Database:
 async def open_database(url: str, *, connections: int = 8) -> AsyncIterator[Database]:
     try:
         pooled = await _behind_pooler(url)
-    except ValueError:  # its message would quote a piece of the password
-        raise Unavailable(
-            "FLOWBUS_DATABASE_URL is not a valid URL; percent-encode its password"
-        ) from None
     except (*_PASSING_FAULTS, asyncpg.PostgresError) as error:
         raise Unavailable(
             f"can't connect to PostgreSQL ({error}); check FLOWBUS_DATABASE_URL"
         ) from error
+    except ValueError:  # its message would quote a piece of the password
+        raise Unavailable(
+            "FLOWBUS_DATABASE_URL is not a valid URL; percent-encode its password"
+        ) from None
 
     async def connect(*_: object, **__: object) -> "asyncpg.Connection[Row]":
         connection = await asyncpg.connect(
