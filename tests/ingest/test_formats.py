@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import os
 import re
@@ -130,10 +132,43 @@ def test_an_encoding_is_taken_from_the_sender_or_the_page():
     assert read("a.html", page) == read("a.txt", "退款".encode("gbk"), encoding="gb18030")
 
 
-@pytest.mark.parametrize("delimiter", ";\t")
-def test_other_delimiters_read_like_commas(delimiter):
-    text = "name,city\nAda,London\n"
-    assert read("a.csv", text.replace(",", delimiter)) == read("a.csv", text)
+@pytest.mark.parametrize("label", ["utf-16", "no-such-label"])
+def test_a_charset_that_a_page_cannot_be_in_is_ignored_as_in_a_browser(label):
+    assert read("a.html", f'<meta charset="{label}"><p>café</p>') == read("a.txt", "café")
+
+
+def test_a_control_character_does_not_cost_a_text_its_place():
+    assert read("a.txt", "one\x01two") == [("one\x01two", None, None)]
+
+
+def test_a_file_whose_name_hides_its_format_is_told_so():
+    with pytest.raises(Refused, match="give its `format`"):
+        cut("report", b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n")
+
+
+@pytest.mark.parametrize("delimiter", ";\t|")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["name", "city"], ["Ada", "London"]],
+        [["Staff"], [], ["name", "city"], ["Ada", "London"]],
+        [["Prices, 2024"], ["item", "price"], ["nails", "1,50"], ["glue", "2,25"]],
+        [["Name, full", "City"], ["Lovelace, Ada", "London"]],
+        [["x" * 200_000, "y"]],
+    ],
+    ids=["plain", "caption", "decimal commas", "commas throughout", "long"],
+)
+def test_other_delimiters_read_like_commas(delimiter, rows):
+    def saved(delimiter):
+        csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
+        return text.getvalue()
+
+    assert read("a.csv", saved(delimiter)) == read("a.csv", saved(","))
+    assert read("a.csv", f"sep={delimiter}\n{saved(delimiter)}") == read("a.csv", saved(","))
+
+
+def test_a_tsv_file_is_cut_at_tabs_alone():
+    assert read("a.tsv", 'a, b\n"c" d, e\n')[0][0] == "a, b\n\nc d, e"
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from flowbus.messages.base import (
 from flowbus.messages.objects import ObjectName
 
 DocumentName = Annotated[str, StringConstraints(min_length=1, max_length=512)]
-DocumentFormat = Literal["text", "markdown", "html", "csv", "pdf", "docx", "xlsx", "pptx"]
+DocumentFormat = Literal["text", "markdown", "html", "csv", "tsv", "pdf", "docx", "xlsx", "pptx"]
 SearchMode = Literal["hybrid", "fulltext", "vector", "graph"]
 Scalar = str | bool | int | float
 
@@ -39,7 +39,7 @@ SUFFIXES: dict[str, DocumentFormat] = {
     ".htm": "html",
     ".xhtml": "html",
     ".csv": "csv",
-    ".tsv": "csv",
+    ".tsv": "tsv",
     ".pdf": "pdf",
     ".docx": "docx",
     ".xlsx": "xlsx",

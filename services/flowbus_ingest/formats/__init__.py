@@ -24,7 +24,7 @@ def read(data: bytes, kind: str, encoding: str | None) -> Content:
 
 
 def _read(data: bytes, kind: str, encoding: str | None) -> Content:
-    if kind == "pdf" or (encoding is None and data.startswith(b"%PDF-")):
+    if kind == "pdf":
         from flowbus_ingest.formats.pdf import read_pdf
 
         return read_pdf(data)
@@ -35,5 +35,10 @@ def _read(data: bytes, kind: str, encoding: str | None) -> Content:
     packages = {"docx": office.read_docx, "xlsx": office.read_xlsx, "pptx": office.read_pptx}
     if kind in packages:
         return packages[kind](data)
-    texts = {"text": text.read_plain, "markdown": text.read_markdown, "csv": text.read_csv}
+    texts = {
+        "text": text.read_plain,
+        "markdown": text.read_markdown,
+        "csv": text.read_csv,
+        "tsv": text.read_tsv,
+    }
     return texts[kind](text.decode(data, encoding))

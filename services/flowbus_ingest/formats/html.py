@@ -1,5 +1,6 @@
 """Web pages."""
 
+import webencodings
 from bs4 import BeautifulSoup
 from bs4.dammit import EncodingDetector
 from markdownify import MarkdownConverter
@@ -12,8 +13,13 @@ _DECORATION = ["a", "img", "b", "strong", "i", "em", "u", "sub", "sup", "video"]
 
 
 def read_html(data: bytes, encoding: str | None) -> Content:
-    declared = EncodingDetector.find_declared_encoding(data, is_html=True)
-    return read_markup(decode(data, encoding or declared))
+    return read_markup(decode(data, encoding or _declared(data)))
+
+
+def _declared(data: bytes) -> str | None:
+    """As in a browser, an unknown label is ignored, and so is UTF-16 declared in single bytes."""
+    known = webencodings.lookup(EncodingDetector.find_declared_encoding(data, is_html=True) or "")
+    return known.name if known and not known.name.startswith("utf-16") else None
 
 
 def read_markup(markup: str) -> Content:

@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+from collections import Counter
+from functools import partial
 
 import webencodings
 from markdown_it import MarkdownIt
@@ -11,7 +13,10 @@ from flowbus_ingest.errors import Refused
 from flowbus_ingest.formats.content import Content, Section, table
 
 _MAX_HEADING = 200
-_BINARY = re.compile("[\x00-\x06]")
+_DELIMITERS = "\t;|,"  # the first wins a tie, since cells hold commas more often than the others
+_STATED_DELIMITER = re.compile(r"sep=([\t;,|])\n")
+_SAMPLE = 2**18
+_NOT_TEXT = "If it isn't text, give its `format`"
 _FRONT_MATTER = re.compile(r"---\n\w[\w -]*:.*?\n---\n", re.DOTALL)
 
 
@@ -26,12 +31,13 @@ def decode(data: bytes, encoding: str | None) -> str:
         raise Refused(
             "undecodable",
             f"this is not {error.encoding} text (bad byte at offset {error.start}); save it as "
-            "UTF-8, or give its `encoding`, such as windows-1252 or gb18030",
+            f"UTF-8, or give its `encoding`, such as windows-1252 or gb18030. {_NOT_TEXT}",
         ) from error
-    if _BINARY.search(text):
+    if "\x00" in text:  # which PostgreSQL can't store
         raise Refused(
             "undecodable",
-            "this holds binary data, or is UTF-16 with no byte order mark; save it as UTF-8 text",
+            "this holds NUL characters, as UTF-16 with no byte order mark does; save it as UTF-8. "
+            + _NOT_TEXT,
         )
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -55,12 +61,25 @@ def read_markdown(text: str) -> Content:
     return Content([*sections, _section(lines[start:], above)])
 
 
-def read_csv(text: str) -> Content:
-    first_line = text.lstrip().partition("\n")[0]
-    delimiter = max(",;\t|", key=lambda mark: len(next(csv.reader([first_line], delimiter=mark))))
+def read_csv(text: str, delimiter: str | None = None) -> Content:
+    """Spreadsheets save it with their locale's delimiter, and may name that in a first line."""
     csv.field_size_limit(2**31 - 1)  # this runs in a worker, whose memory is capped
+    if stated := _STATED_DELIMITER.match(text):
+        text, delimiter = text[stated.end() :], stated[1]
+    delimiter = delimiter or max(_DELIMITERS, key=partial(_fit, text[:_SAMPLE]))
     rows = csv.reader(io.StringIO(text), delimiter=delimiter, strict=delimiter != "\t")
     return Content([Section(table(rows))])
+
+
+def read_tsv(text: str) -> Content:
+    return read_csv(text, "\t")
+
+
+def _fit(sample: str, delimiter: str) -> tuple[int, int]:
+    """How many rows it cuts, and how many of them alike. `csv.Sniffer` trips over a caption."""
+    rows = csv.reader(io.StringIO(sample), delimiter=delimiter)
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return widths.total(), max(widths.values(), default=0)
 
 
 def _headings(text: str) -> list[tuple[int, int, int, str]]:
