@@ -92,6 +92,26 @@ class Signal:
         return False
 
 
+class LeaseLost(Exception):
+    """The work was called off, or is now another replica's."""
+
+
+async def while_held(
+    work: Coroutine[Any, Any, T], renew: Callable[[], Awaitable[object]], *, every: float
+) -> T:
+    """Do `work` while `renew` gives a true value, and otherwise cancel it and raise `LeaseLost`."""
+    task = asyncio.create_task(work)
+    try:
+        while not (await asyncio.wait([task], timeout=every))[0]:
+            with suppress(Unavailable):  # the next renewal tells whether the lease lasted
+                if not await renew():
+                    raise LeaseLost
+        return task.result()
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+
+
 async def patiently(attempt: Callable[[], Awaitable[T]], log: Log) -> T:
     """Repeat an idempotent step through an outage of NATS or PostgreSQL, for up to five minutes."""
     delay, give_up_at = 0.05, time.monotonic() + _OUTAGE_SECONDS

@@ -23,7 +23,7 @@ from flowbus_llm import NO_USAGE, CallError, ProviderFailed, Providers
 from flowbus_llm.facts import RecordProbe
 from flowbus_llm.instances import address_of
 from flowbus_runtime import Call, Service
-from flowbus_runtime.tasks import patiently
+from flowbus_runtime.tasks import LeaseLost, patiently, while_held
 
 _RENEW_SECONDS = 0.5
 
@@ -67,17 +67,15 @@ class Prober:
     async def _leased(
         self, claim: Claim, work: Coroutine[Any, Any, Problem | None], *, cancellable: bool
     ) -> Problem | None:
-        task = asyncio.create_task(work)
+        async def renew() -> bool:
+            is_cancelled = await self.reports.hold(claim)
+            return not (is_cancelled and cancellable)
+
         pause = min(_RENEW_SECONDS, self.service.settings.lease_seconds / 4)
         try:
-            while not (await asyncio.wait([task], timeout=pause))[0]:
-                with suppress(Unavailable):
-                    if await self.reports.hold(claim) and cancellable:
-                        return _problem(cancelled())
-            return task.result()
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
+            return await while_held(work, renew, every=pause)
+        except LeaseLost:
+            return _problem(cancelled())
 
     async def _examine(self, claim: Claim) -> Problem | None:
         trial = Trial(self.service, self.providers, self.reports, claim)

@@ -22,7 +22,7 @@ from flowbus_ingest.settings import Settings
 from flowbus_llm.errors import CallError, ProviderFailed
 from flowbus_runtime.database import Connection, Queries, Row
 from flowbus_runtime.service import Service
-from flowbus_runtime.tasks import Signal, Tasks
+from flowbus_runtime.tasks import LeaseLost, Signal, Tasks, while_held
 
 SQL = Queries(__package__, "sql/rebuilds.sql")
 
@@ -55,18 +55,9 @@ class Rebuilds:
 
     async def _hold(self, index: Index) -> None:
         builder, seconds = self.service.identity.id, self.service.settings.lease_seconds
-        work = asyncio.create_task(self._attempt(index))
-        try:
-            while not (await asyncio.wait([work], timeout=seconds / 4))[0]:
-                with suppress(Unavailable):
-                    if not await self.service.database.fetchval(
-                        SQL.renew, index.id, builder, seconds
-                    ):
-                        return
-            work.result()
-        finally:
-            work.cancel()
-            await asyncio.wait([work])
+        renew = partial(self.service.database.fetchval, SQL.renew, index.id, builder, seconds)
+        with suppress(LeaseLost):
+            await while_held(self._attempt(index), renew, every=seconds / 4)
 
     async def _attempt(self, index: Index) -> None:
         service = self.service

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,7 +18,7 @@ from flowbus_executor.replays.trials import Attempt, Trial
 from flowbus_executor.run import failure
 from flowbus_runtime import streams
 from flowbus_runtime.database import Row
-from flowbus_runtime.tasks import patiently
+from flowbus_runtime.tasks import LeaseLost, patiently, while_held
 
 _LOOK_EVERY = 2.0
 _EXPIRE_EVERY = 600.0
@@ -42,10 +41,6 @@ def start(replays: Replays, pinning: Pinning, engine: Engine) -> None:
     service.tasks.every(min(_EXPIRE_EVERY, keep / 2), partial(database.execute, SQL.expire, keep))
 
 
-class _Lost(Exception):
-    """The replay was cancelled or deleted, or another replica has it."""
-
-
 @dataclass(frozen=True)
 class _Job:
     replays: Replays
@@ -59,27 +54,19 @@ class _Job:
 
     async def run(self) -> None:
         log = self.replays.service.log.bind(tenant=self.tenant, replay=self.replay_id)
+        seconds = 2 * self.replays.service.settings.lease_seconds
         try:
-            async with asyncio.TaskGroup() as group:
-                holding = group.create_task(self._hold())
-                await self._work()
-                holding.cancel()
-        except* (_Lost, NotFound, Unavailable) as stopped:
+            await while_held(self._work(), partial(self._renew, seconds), every=seconds / 4)
+        except* (LeaseLost, NotFound, Unavailable) as stopped:
             log.info("replay left", cause=repr(stopped.exceptions[0]))
         except* Exception:
             log.exception("replay failed")
             fault = f"internal error; see the log of {self.replays.service.identity.id}"
             await self.replays.end(self.tenant, self.replay_id, "failed", [fault])
 
-    async def _hold(self) -> None:
-        service = self.replays.service
-        seconds = 2 * service.settings.lease_seconds
-        while True:
-            await asyncio.sleep(seconds / 4)
-            with suppress(Unavailable):
-                arguments = (self.tenant, self.replay_id, self.turn, seconds)
-                if not await service.database.fetchval(SQL.hold, *arguments):
-                    raise _Lost
+    async def _renew(self, seconds: float) -> object:
+        arguments = (self.tenant, self.replay_id, self.turn, seconds)
+        return await self.replays.service.database.fetchval(SQL.hold, *arguments)
 
     async def _work(self) -> None:
         rows = await self.replays.service.database.fetch(SQL.untried, self.tenant, self.replay_id)
@@ -99,7 +86,7 @@ class _Job:
                 SQL.untried_case, self.tenant, self.replay_id, number
             )
             if row is None:
-                raise _Lost
+                raise LeaseLost
             await self._try(row)
 
     async def _try(self, row: Row) -> None:
