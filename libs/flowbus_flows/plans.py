@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict
@@ -19,9 +18,9 @@ from flowbus.messages.definitions import (
 )
 from flowbus.messages.tools import ToolDeclaration
 from flowbus_flows import builtin
-from flowbus_flows.errors import FlowError
+from flowbus_flows.errors import FlowError, about
 from flowbus_flows.graph import Graph
-from flowbus_flows.templates import includes
+from flowbus_flows.templates import includes, reached
 
 MAX_FLOW_DEPTH = 8
 
@@ -130,15 +129,6 @@ def engine_prompts(definition: FlowDefinition, graph: Graph) -> Iterator[str]:
         yield "engine.skills"
 
 
-@contextmanager
-def about(subject: str) -> Iterator[None]:
-    """Say where a `FlowError` arose."""
-    try:
-        yield
-    except FlowError as error:
-        raise FlowError(f"{subject}: {error}") from error
-
-
 class _Collector:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -168,13 +158,13 @@ class _Collector:
                     self._call(step, callers)
 
     def _include(self, keys: Iterable[str]) -> None:
-        """A prompt that is missing is reported when its template is compiled."""
-        waiting = list(keys)
-        while waiting:
-            if (key := waiting.pop()) not in self.prompts and (prompt := self._prompt(key)):
-                self.prompts[key] = prompt
-                with about(f"prompt {key}"):
-                    waiting += includes(prompt.content)
+        def pin(key: str) -> str | None:
+            if key in self.prompts or (prompt := self._prompt(key)) is None:
+                return None
+            self.prompts[key] = prompt
+            return prompt.content
+
+        reached(keys, pin)
 
     def _prompt(self, key: str) -> PinnedPrompt | None:
         if prompt := self._registry.prompt(key):

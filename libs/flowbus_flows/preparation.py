@@ -20,9 +20,9 @@ from flowbus.messages.definitions import (
     ToolStep,
 )
 from flowbus_flows import builtin
-from flowbus_flows.errors import FlowError
+from flowbus_flows.errors import FlowError, about
 from flowbus_flows.graph import Graph
-from flowbus_flows.plans import Plan, about, engine_prompts, matching, reference, strings
+from flowbus_flows.plans import Plan, engine_prompts, matching, reference, strings
 from flowbus_flows.prepared import PreparedCall, PreparedFlow, PreparedTool, including
 from flowbus_flows.schemas import Schema, declared_members, unknown_member
 from flowbus_flows.templates import Template, compile_template

@@ -1,7 +1,7 @@
 """Prompt templates: sandboxed Jinja, with includes resolved when they are compiled."""
 
 import functools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.visitor import NodeTransformer
 
-from flowbus_flows.errors import FlowError, InvalidInput
+from flowbus_flows.errors import FlowError, InvalidInput, about
 from flowbus_flows.sandbox import ALLOWANCE, Allowance, Meter, Sandbox, through
 
 MAX_CHARACTERS = 2_000_000
@@ -53,8 +53,8 @@ def compile_template(
     source: str, prompts: Mapping[str, str] | None = None, *, typed: bool = False
 ) -> Template:
     """Compile `source`, with `prompts` to include. With `typed`, a lone expression is a value."""
-    reached = sorted(_reached(source, prompts or {}).items())
-    return _compile(source, tuple(reached), typed)
+    included = reached(includes(source), (prompts or {}).get)
+    return _compile(source, tuple(sorted(included.items())), typed)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -64,13 +64,15 @@ def includes(source: str) -> tuple[str, ...]:
         return tuple(_key(node) for node in _SANDBOX.parse(source).find_all(nodes.Include))
 
 
-def _reached(source: str, prompts: Mapping[str, str]) -> dict[str, str]:
+def reached(keys: Iterable[str], source_of: Callable[[str], str | None]) -> dict[str, str]:
+    """These prompts and all that they include. One that is missing is reported when compiled."""
     found: dict[str, str] = {}
-    waiting = list(includes(source))
+    waiting = list(keys)
     while waiting:
-        if (key := waiting.pop()) in prompts and key not in found:
-            found[key] = prompts[key]
-            waiting += includes(found[key])
+        if (key := waiting.pop()) not in found and (source := source_of(key)) is not None:
+            found[key] = source
+            with about(f"prompt {key}"):
+                waiting += includes(source)
     return found
 
 

@@ -60,6 +60,14 @@ def check_instance(type: str, base_url: str | None, options: JsonObject) -> None
         )
 
 
+def entry_of(config: TenantConfig, name: str) -> InstanceEntry:
+    if (entry := config.own.get(InstanceEntry, name)) is None:
+        raise UnknownInstance(
+            f"there is no provider instance {name!r}; create it with instances.put"
+        )
+    return entry
+
+
 def address_of(instance: InstanceEntry | InstanceDefinition) -> str:
     """Whom an instance leads to. A key and what was learnt hold for one address only."""
     return f"{instance.type} {(instance.base_url or '').rstrip('/')}"
@@ -76,11 +84,7 @@ class Endpoint:
 
     @classmethod
     def of(cls, config: TenantConfig, name: str, keyring: Keyring) -> Self:
-        if (entry := config.own.get(InstanceEntry, name)) is None:
-            raise UnknownInstance(
-                f"there is no provider instance {name!r}; create it with instances.put"
-            )
-        return cls(name, entry, config.tenant, keyring)
+        return cls(name, entry_of(config, name), config.tenant, keyring)
 
     @cached_property
     def profile(self) -> Profile:

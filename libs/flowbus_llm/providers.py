@@ -58,6 +58,10 @@ class Providers:
         if fallback := self._fallback(route, caller):
             plan(self._targets.get(caller.tenant, fallback), request)
 
+    def check_embedding(self, route: Route, caller: Caller) -> None:
+        """Raise `Rejected` if the route is known to give no embeddings. Spends nothing."""
+        vectors.require_embeddings(self._targets.get(caller.tenant, route).endpoint)
+
     def context_window(self, route: Route, caller: Caller) -> int | None:
         """The model's window in tokens, where it is known."""
         return self._targets.get(caller.tenant, route).facts.context_window

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from flowbus.messages.base import JsonObject
 from flowbus.messages.usage import Usage
 from flowbus_llm.errors import Unsupported
+from flowbus_llm.instances import Endpoint
 from flowbus_llm.protocols import gemini, openai_chat
 from flowbus_llm.protocols.base import reported
 from flowbus_llm.targets import Target
@@ -35,13 +36,17 @@ def batch_size(target: Target) -> int:
     return _GEMINI_BATCH if "gemini" in (target.endpoint.protocol + target.model) else _BATCH
 
 
-def embeddings_call(target: Target, texts: Sequence[str]) -> HttpCall:
-    endpoint, model = target.endpoint, target.model
+def require_embeddings(endpoint: Endpoint) -> None:
     if not endpoint.profile.embeds:
         raise Unsupported(
             f"instance {endpoint.name} has the type {endpoint.entry.type}, which offers no "
             "embeddings; use another instance, such as one of type local"
         )
+
+
+def embeddings_call(target: Target, texts: Sequence[str]) -> HttpCall:
+    endpoint, model = target.endpoint, target.model
+    require_embeddings(endpoint)
     texts = [text or " " for text in texts]  # an empty one is refused
     if endpoint.protocol == "gemini":
         name = f"models/{model.removeprefix('models/')}"

@@ -1,5 +1,6 @@
 """Setting poison messages aside, and the operations that list and retry them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import cast
@@ -40,6 +41,24 @@ async def bury(jetstream: JetStreamContext, delivery: Delivery, reason: str) -> 
     with translated("storing a dead letter"):
         # Past the size limit a body is refused anyway, and it would leave no room for headers.
         await jetstream.publish(subject, delivery.data[: 2**20 - 4096], headers=headers)
+
+
+async def discard_where(
+    jetstream: JetStreamContext,
+    tenant: str,
+    queue: subjects.Queue,
+    target: str,
+    is_void: Callable[[tuple[int, int], bytes], bool],
+) -> None:
+    """Delete those of a target's letters that `is_void` picks by their first place and body."""
+    sequence = 0
+    while stored := await _from(jetstream, tenant, sequence + 1, queue):
+        sequence, headers = stored.seq or 0, stored.headers or {}
+        queued_at, number = map(int, headers[FIRST_PLACE_HEADER].split("-"))
+        if unquote(headers["Flowbus-Target"]) == target and is_void(
+            (queued_at, number), stored.data or b""
+        ):
+            await _discard(jetstream, sequence)
 
 
 async def list_letters(
@@ -88,10 +107,12 @@ async def _find(jetstream: JetStreamContext, tenant: str, sequence: int) -> api.
     return stored
 
 
-async def _from(jetstream: JetStreamContext, tenant: str, sequence: int) -> api.RawStreamMsg | None:
+async def _from(
+    jetstream: JetStreamContext, tenant: str, sequence: int, queue: str = "*"
+) -> api.RawStreamMsg | None:
     """The tenant's first dead letter at or after `sequence`."""
     with translated("reading dead letters"), suppress(nats.js.errors.NotFoundError):
-        subject = dead_letter_subject(tenant)
+        subject = dead_letter_subject(tenant, queue)
         return await jetstream.get_msg(DEAD_LETTERS, max(sequence, 1), subject, next=True)
     return None
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from flowbus.messages.definitions import FlowDefinition
 from flowbus.messages.tools import ToolDeclaration
-from flowbus_flows import PinnedFlow, PinnedPrompt
+from flowbus_flows import FlowError, InvalidInput, PinnedFlow, PinnedPrompt, compile_template
+from flowbus_flows.templates import reached
 from flowbus_runtime.entries import FlowEntry, FlowVersionEntry, PromptEntry, ToolEntry
 from flowbus_runtime.snapshot import TenantConfig
 
@@ -30,6 +32,19 @@ class SnapshotRegistry:
     def prompt(self, key: str) -> PinnedPrompt | None:
         entry = self.config.get(PromptEntry, key)
         return PinnedPrompt(version=entry.version, content=entry.content) if entry else None
+
+    def sources(self, key: str) -> dict[str, str]:
+        """The active version of a prompt, and of all that it includes."""
+        return reached([key], lambda each: found.content if (found := self.prompt(each)) else None)
+
+    def render(self, key: str, variables: Mapping[str, Any]) -> str:
+        """A prompt as it stands now. Raises `BadRequest`."""
+        if key not in (sources := self.sources(key)):
+            raise FlowError(f"the prompt {key!r} has no active version")
+        try:
+            return compile_template(sources[key], sources).render(variables)
+        except (FlowError, InvalidInput) as error:
+            raise type(error)(f"prompt {key}: {error}") from error
 
     def tools(self) -> Mapping[str, ToolDeclaration]:
         return {name: entry.declaration for name, entry in self.config.all(ToolEntry).items()}

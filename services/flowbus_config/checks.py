@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from flowbus.messages.tools import ToolDeclaration
 from flowbus_config.change import Change
 from flowbus_flows import FlowError, PinnedFlow, PinnedPrompt, collect, includes, prepare
-from flowbus_flows.plans import about
+from flowbus_flows.errors import about
 from flowbus_runtime.entries import FlowEntry, FlowVersionEntry, PromptEntry
 from flowbus_runtime.registry import SnapshotRegistry
 from flowbus_runtime.snapshot import StoredEntry, TenantConfig

@@ -6,7 +6,7 @@ from flowbus.messages.tools import ToolDeclaration, ToolDefinition
 from flowbus_config.change import Change
 from flowbus_config.versions import Versions, content_hash
 from flowbus_flows import Schema
-from flowbus_flows.plans import about
+from flowbus_flows.errors import about
 from flowbus_flows.schemas import declared_members
 from flowbus_runtime.entries import ToolEntry
 

@@ -1,27 +1,26 @@
 """Having a model read relations out of an edition, window by window. Each is saved when done."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 from flowbus._internal import wire
 from flowbus.errors import BadRequest
+from flowbus.messages.base import JsonObject
 from flowbus.messages.knowledge import GraphExtraction
-from flowbus_flows import Schema, UnusableReply, compile_template, includes, read_reply
+from flowbus_flows import Schema, UnusableReply
 from flowbus_ingest.chunks import Chunk
 from flowbus_ingest.concurrency import each
 from flowbus_ingest.editions import SQL, Edition, Extracted, Progress
 from flowbus_ingest.errors import NotSetUp, Overtaken
 from flowbus_ingest.indexes import Recipe
 from flowbus_ingest.postings import Relation
-from flowbus_llm.chat import ChatReply, ChatRequest, Message, Output, UserMessage
+from flowbus_llm.chat import ChatReply, ChatRequest
+from flowbus_llm.json_replies import JsonAsker
 from flowbus_llm.providers import Providers
 from flowbus_llm.routes import Caller, Route
 from flowbus_runtime.database import Database
-from flowbus_runtime.entries import PromptEntry
+from flowbus_runtime.registry import SnapshotRegistry
 from flowbus_runtime.snapshot import TenantConfig
 
 _MAX_RELATIONS = 500
@@ -38,39 +37,10 @@ _REPLY = {
 }
 
 
-@dataclass(frozen=True)
-class Prompt:
-    """A registry prompt as it stands now, with all that it includes."""
-
-    config: TenantConfig
-    key: str
-
-    @cached_property
-    def sources(self) -> dict[str, str]:
-        found: dict[str, str] = {}
-        waiting = [self.key]
-        while waiting:
-            if (key := waiting.pop()) not in found and (content := self._content(key)) is not None:
-                found[key] = content
-                waiting += includes(content)
-        return found
-
-    def render(self, **variables: object) -> str:
-        if self.key not in self.sources:
-            raise NotSetUp("bad_prompt", f"the prompt {self.key!r} has no active version")
-        try:
-            return compile_template(self.sources[self.key], self.sources).render(variables)
-        except BadRequest as error:
-            raise NotSetUp("bad_prompt", f"the prompt {self.key!r}: {error}") from error
-
-    def _content(self, key: str) -> str | None:
-        entry = self.config.get(PromptEntry, key)
-        return entry.content if entry else None
-
-
 def prompt_digest(config: TenantConfig, recipe: Recipe) -> str:
     """Changes with the words of the prompt that `recipe` extracts with, if it has one."""
-    return wire.digest(Prompt(config, recipe.extractor.prompt).sources) if recipe.extractor else ""
+    graph = recipe.extractor
+    return wire.digest(SnapshotRegistry(config).sources(graph.prompt)) if graph else ""
 
 
 @dataclass(frozen=True)
@@ -111,7 +81,7 @@ class Extractor:
         if not chunks:
             raise Overtaken
         text = "\n".join([chunks[0].text, *(c.text[c.overlap :].lstrip() for c in chunks[1:])])
-        system = reader.prompt.render(title=edition.title, text=text)
+        system = reader.instructions(edition.title, text)
         digest = wire.digest([str(reader.route), system, text])
         index = edition.index
         found = await self.database.fetchval(
@@ -125,36 +95,30 @@ class Extractor:
 
 class _Reader:
     def __init__(self, providers: Providers, config: TenantConfig, graph: GraphExtraction) -> None:
-        self.prompt = Prompt(config, graph.prompt)
         self.route = Route(graph.instance or "", graph.model or "")
         self._providers = providers
         self._config = config
-        self._schema = Schema(_REPLY)
-        instruction = Prompt(config, "engine.output_format").render(schema=json.dumps(_REPLY))
-        self._output = Output(_REPLY, instruction)
+        self._prompt = graph.prompt
+        self._asker = JsonAsker(Schema(_REPLY), self._render)
+
+    def instructions(self, title: str | None, text: str) -> str:
+        return self._render(self._prompt, {"title": title, "text": text})
 
     async def read(self, system: str, text: str) -> list[list[str]]:
-        messages: list[Message] = [UserMessage(text=text)]
-        reply = await self._ask(system, messages)
-        try:
-            return self._relations(reply)
-        except UnusableReply as error:
-            repair = Prompt(self._config, "engine.repair")
-            complaint = UserMessage(text=repair.render(errors=error.errors, structured=True))
-        return self._relations(await self._ask(system, [*messages, reply.message, complaint]))
+        stated = (await self._asker.ask(self._send, system, text))["relations"]
+        tidy = ([" ".join(one[f].split())[:_MAX_NAME] for f in Relation._fields] for one in stated)
+        return [relation for relation in tidy if all(relation)][:_MAX_RELATIONS]
 
-    async def _ask(self, system: str, messages: list[Message]) -> ChatReply:
-        request = ChatRequest(system=system, messages=messages, output=self._output)
+    async def _send(self, attempt: int, request: ChatRequest) -> ChatReply:
         return await self._providers.chat(
             self.route, request, Caller(self._config.tenant, "ingest")
         )
 
-    def _relations(self, reply: ChatReply) -> list[list[str]]:
-        if reply.finish in ("truncated", "refused"):
-            raise UnusableReply(f"the reply was {reply.finish}")
-        stated: list[dict[str, Any]] = read_reply(reply.text, self._schema)["relations"]
-        tidy = ([" ".join(one[f].split())[:_MAX_NAME] for f in Relation._fields] for one in stated)
-        return [relation for relation in tidy if all(relation)][:_MAX_RELATIONS]
+    def _render(self, key: str, variables: JsonObject) -> str:
+        try:
+            return SnapshotRegistry(self._config).render(key, variables)
+        except BadRequest as error:
+            raise NotSetUp("bad_prompt", error.message) from error
 
 
 def _windows(lengths: Sequence[int], size: int) -> Iterator[range]:

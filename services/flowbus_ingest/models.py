@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from flowbus.messages.knowledge import ModelChoice
 from flowbus_ingest.local import LocalModels
-from flowbus_llm.errors import ProviderFailed, UnknownInstance
+from flowbus_llm.errors import ProviderFailed
+from flowbus_llm.instances import entry_of
+from flowbus_llm.profiles import LOCAL
 from flowbus_llm.providers import Providers
 from flowbus_llm.routes import Caller, Route
-from flowbus_runtime.entries import InstanceEntry
 from flowbus_runtime.snapshot import TenantConfig
 
 Vectors = NDArray[np.float64]
@@ -27,7 +28,13 @@ class Models:
     providers: Providers
     local: LocalModels
 
-    def check(self, config: TenantConfig, choice: ModelChoice) -> None:
+    def check_embedding(self, config: TenantConfig, choice: ModelChoice) -> None:
+        if is_local(config, choice.instance):
+            self.local.check(choice.model)
+        else:
+            self.providers.check_embedding(_route(choice), Caller(config.tenant, "ingest"))
+
+    def check_rerank(self, config: TenantConfig, choice: ModelChoice) -> None:
         if is_local(config, choice.instance):
             self.local.check(choice.model)
 
@@ -53,9 +60,7 @@ class Models:
 
 
 def is_local(config: TenantConfig, instance: str) -> bool:
-    if entry := config.get(InstanceEntry, instance):
-        return entry.type == "local"
-    raise UnknownInstance(f"there is no instance {instance!r}; create it with instances.put")
+    return entry_of(config, instance).type == LOCAL
 
 
 def _route(choice: ModelChoice) -> Route:

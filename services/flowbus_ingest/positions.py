@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from nats.js import JetStreamContext, api
 
-from flowbus._internal import subjects
+from flowbus._internal import subjects, wire
 from flowbus._internal.connection import translated
+from flowbus_runtime import dead_letters
 from flowbus_runtime.delivery import Delivery
 
 
@@ -29,9 +30,7 @@ class Queue:
     jetstream: JetStreamContext
 
     async def position(self, delivery: Delivery) -> Position:
-        made = _made(await self._info(delivery.tenant))
-        queued_at, sequence = delivery.first_place
-        return Position(made if made <= queued_at else 0, queued_at, sequence)
+        return _position(_made(await self._info(delivery.tenant)), *delivery.first_place)
 
     async def end(self, tenant: str) -> Position:
         """A position that nothing queued so far follows, and all that is queued later does."""
@@ -43,9 +42,24 @@ class Queue:
         subject = subjects.work("ingest", tenant, kb)
         return int(((await self._info(tenant, subject)).state.subjects or {}).get(subject, 0))
 
+    async def discard_letters(
+        self, tenant: str, kb: str, until: Position, name: str | None = None
+    ) -> None:
+        """Remove the dead letters that a delete has cancelled, since they hold its text."""
+
+        def is_cancelled(place: tuple[int, int], body: bytes) -> bool:
+            is_named = name is None or wire.salvage(body).get("name") == name
+            return is_named and not _position(until.stream, *place).follows(until)
+
+        await dead_letters.discard_where(self.jetstream, tenant, "ingest", kb, is_cancelled)
+
     async def _info(self, tenant: str, subject: str | None = None) -> api.StreamInfo:
         with translated("reading the ingest queue"):
             return await self.jetstream.stream_info(subjects.work_stream("ingest", tenant), subject)
+
+
+def _position(made: int, queued_at: int, sequence: int) -> Position:
+    return Position(made if made <= queued_at else 0, queued_at, sequence)
 
 
 def _made(info: api.StreamInfo) -> int:

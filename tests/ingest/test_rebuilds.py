@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from flowbus import BadRequest, Conflict
+from flowbus import BadRequest, Conflict, NotFound
 from flowbus.testing import Fault, Reply, ScriptedProvider
 from tests.ingest.samples import numbered
 from tests.ingest.shelf import Gate, embedded
@@ -138,10 +138,11 @@ async def test_a_rebuild_pays_again_only_when_told_to(shelf, provider):
     assert len(embedded(provider)) == 2
 
 
-async def test_settings_that_would_fail_every_document_are_refused(shelf, bus, model):
+async def test_settings_that_would_fail_every_document_are_refused(shelf, bus, provider, model):
     await bus.request("instances.put", {"name": "local", "type": "local"})
+    await add_instance(bus, provider, "claude", type="anthropic")
     for settings, cause in [
-        ({"embedding": model | {"instance": "nope"}}, "no instance 'nope'"),
+        ({"embedding": model | {"instance": "claude"}}, "offers no embeddings"),
         ({"embedding": {"instance": "local", "model": "any/other"}}, "FLOWBUS_LOCAL_MODELS"),
         ({"graph": model | {"instance": "local"}}, "name a chat model"),
         ({"graph": model | {"prompt": "nope"}}, "no active version"),
@@ -149,5 +150,7 @@ async def test_settings_that_would_fail_every_document_are_refused(shelf, bus, m
     ]:
         with pytest.raises(BadRequest, match=cause):
             await shelf.put(**settings)
+    with pytest.raises(NotFound, match="no provider instance 'nope'"):
+        await shelf.put(embedding=model | {"instance": "nope"})
     with pytest.raises(Conflict, match="tester changed it"):
         await shelf.put(expected_version=7)

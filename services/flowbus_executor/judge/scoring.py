@@ -10,20 +10,18 @@ from pydantic import BaseModel
 from flowbus._internal import wire
 from flowbus.messages.base import JsonObject
 from flowbus.messages.judge import Judgement
-from flowbus_flows import InvalidInput, Schema, UnusableReply, read_reply
-from flowbus_llm import CallError, ChatReply, ChatRequest, Message, Output, Route, UserMessage
+from flowbus_flows import InvalidInput, Schema, UnusableReply
+from flowbus_llm import CallError, ChatReply, ChatRequest, Route
+from flowbus_llm.json_replies import JsonAsker, Render
 
 CHECKS_WEIGHT, JUDGE_WEIGHT = 0.4, 0.6
 POOR_BELOW, WARN_BELOW = 0.5, 0.75
 INVENTED_CLAIM_CAP = 2
 
-_ATTEMPTS = 2
 _MAX_REMARKS, _MAX_REMARK = 20, 1000
 
 Ask = Callable[[str, Route, ChatRequest], Awaitable[ChatReply]]
 """Makes a model call. The name is the same whenever a resumed run comes to the same call."""
-Prompts = Callable[[str, JsonObject], str]
-"""Renders a registry prompt."""
 
 
 class Case(BaseModel):
@@ -38,10 +36,10 @@ class Case(BaseModel):
     checks: dict[str, bool] = {}
 
 
-async def score(case: Case, prompts: Prompts, ask: Ask, name: str = "judge") -> Judgement:
+async def score(case: Case, render: Render, ask: Ask, name: str = "judge") -> Judgement:
     """A judge that fails gives no score, rather than a low one."""
     try:
-        return _judgement(case, await _hear(case, prompts, ask, name))
+        return _judgement(case, await _hear(case, render, ask, name))
     except (CallError, InvalidInput) as error:
         return unscored(case, str(error))
     except UnusableReply as error:
@@ -53,27 +51,16 @@ def unscored(case: Case, cause: str) -> Judgement:
     return Judgement(instance=case.instance, model=case.model, checks=case.checks, error=error)
 
 
-async def _hear(case: Case, prompts: Prompts, ask: Ask, name: str) -> JsonObject:
+async def _hear(case: Case, render: Render, ask: Ask, name: str) -> JsonObject:
     has_sources = case.sources is not None
-    schema = _schema(has_sources)
-    system = prompts("engine.judge", {"rubric": case.rubric, "has_sources": has_sources})
-    described = prompts("engine.output_format", {"schema": wire.dump(schema.document).decode()})
-    output = Output(schema.document, described)
+    system = render("engine.judge", {"rubric": case.rubric, "has_sources": has_sources})
     shown = {"request": case.request, **({"sources": case.sources} if has_sources else {})}
-    question = UserMessage(text=wire.dump(shown | {"answer": case.answer}).decode())
-    messages, errors = list[Message]([question]), list[str]()
-    for attempt in range(1, _ATTEMPTS + 1):
-        request = ChatRequest(system=system, messages=messages, output=output)
-        reply = await ask(f"{name}.{attempt}", Route(case.instance, case.model), request)
-        if reply.finish in ("truncated", "refused"):
-            raise UnusableReply(f"it was {reply.finish}")
-        try:
-            return dict(read_reply(reply.text, schema))
-        except UnusableReply as unusable:
-            errors = unusable.errors
-        repair = prompts("engine.repair", {"errors": errors, "structured": True})
-        messages = [question, reply.message, UserMessage(text=repair)]
-    raise UnusableReply(*errors)
+    question = wire.dump(shown | {"answer": case.answer}).decode()
+
+    async def send(attempt: int, request: ChatRequest) -> ChatReply:
+        return await ask(f"{name}.{attempt}", Route(case.instance, case.model), request)
+
+    return dict(await JsonAsker(_schema(has_sources), render).ask(send, system, question))
 
 
 def _judgement(case: Case, heard: JsonObject) -> Judgement:

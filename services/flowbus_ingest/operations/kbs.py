@@ -22,17 +22,17 @@ from flowbus.messages.knowledge import (
 from flowbus_ingest import rebuilds
 from flowbus_ingest.concurrency import each
 from flowbus_ingest.documents import LONG_ENOUGH
-from flowbus_ingest.errors import Refused
-from flowbus_ingest.extraction import Prompt, prompt_digest
+from flowbus_ingest.extraction import prompt_digest
 from flowbus_ingest.indexes import SQL, Recipe, live_index, unknown
 from flowbus_ingest.library import Library
 from flowbus_ingest.models import is_local
 from flowbus_ingest.postings import ORDINAL_BITS
 from flowbus_ingest.terms import entity_key
-from flowbus_llm.errors import CallError
+from flowbus_llm.errors import as_operation
 from flowbus_runtime import pages
 from flowbus_runtime.database import Connection, Row
 from flowbus_runtime.purges import PurgeIngest
+from flowbus_runtime.registry import SnapshotRegistry
 from flowbus_runtime.rpc import Call
 from flowbus_runtime.snapshot import TenantConfig
 
@@ -75,6 +75,7 @@ async def delete(request: DeleteKnowledgeBase, call: Call, library: Library) -> 
         _expect(request.expected_version, kb)
         uploads = await library.documents.delete_kb(connection, kb, queue_end)
     await each(uploads, 8, lambda name: library.service.objects.delete(call.tenant, name))
+    await library.queue.discard_letters(call.tenant, request.name, queue_end)
     return Done()
 
 
@@ -121,17 +122,15 @@ async def _check(
     library: Library, config: TenantConfig, recipe: Recipe, request: PutKnowledgeBase
 ) -> None:
     """Refuse now what would fail every document later."""
-    try:
-        for choice in filter(None, (recipe.embedding, request.rerank)):
-            library.models.check(config, choice)
+    with as_operation():
+        if recipe.embedding:
+            library.models.check_embedding(config, recipe.embedding)
+        if request.rerank:
+            library.models.check_rerank(config, request.rerank)
         if graph := recipe.extractor:
             if is_local(config, graph.instance or ""):
                 raise BadRequest("a local instance can't extract relations; name a chat model")
-            Prompt(config, graph.prompt).render(title=None, text="")
-    except CallError as error:
-        raise BadRequest(str(error)) from error
-    except Refused as error:
-        raise BadRequest(error.message) from error
+            SnapshotRegistry(config).render(graph.prompt, {"title": None, "text": ""})
     if recipe.embedding and (cause := await library.pgvector.why_missing()):
         raise BadRequest(f"{cause}. Until then, set embedding to null")
 

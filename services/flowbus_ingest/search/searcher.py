@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from flowbus.errors import BadRequest, ProviderError
+from flowbus.errors import BadRequest, FlowbusError, ProviderError
 from flowbus.messages.knowledge import Hit, ModelChoice, RouteReport, Search, SearchResult
 from flowbus_ingest.chunks import in_context
 from flowbus_ingest.embedding import Pgvector, wrong_dimensions
@@ -14,7 +14,7 @@ from flowbus_ingest.models import Models
 from flowbus_ingest.search.ranking import Ranked, Ranking
 from flowbus_ingest.search.reader import reading
 from flowbus_ingest.settings import Settings
-from flowbus_llm.errors import CallError
+from flowbus_llm.errors import as_operation
 from flowbus_runtime.database import Database
 from flowbus_runtime.pages import fitting
 from flowbus_runtime.snapshot import TenantConfig
@@ -63,7 +63,7 @@ class Searcher:
             vector: list[float] = (await self._in_time(asking))[0].tolist()
             if index.dimensions and index.dimensions != len(vector):
                 raise ProviderError(wrong_dimensions(len(vector), index.dimensions))
-        except ProviderError as error:
+        except FlowbusError as error:
             if request.mode == "vector":
                 raise
             reports["vector"] = RouteReport(status="failed", message=error.message)
@@ -96,7 +96,7 @@ class Searcher:
         texts = [in_context(hit.title, hit.heading, hit.text) for hit in hits]
         try:
             scores = await self._in_time(self.models.rerank(config, choice, query, texts))
-        except ProviderError as error:
+        except FlowbusError as error:
             reports["rerank"] = RouteReport(status="failed", message=error.message)
             return hits
         reports["rerank"] = RouteReport(status="ok", candidates=len(hits))
@@ -109,11 +109,10 @@ class Searcher:
     async def _in_time(self, call: Awaitable[T]) -> T:
         seconds = self.settings.search_model_seconds
         try:
-            return await asyncio.wait_for(call, seconds)
+            with as_operation():
+                return await asyncio.wait_for(call, seconds)
         except TimeoutError as error:
             raise ProviderError(f"the model gave no answer in {seconds:g} s") from error
-        except CallError as error:
-            raise ProviderError(str(error)) from error
 
 
 def _routes(request: Search) -> tuple[str, ...]:

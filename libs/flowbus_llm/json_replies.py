@@ -1,0 +1,43 @@
+"""Asking a model for JSON outside a flow's own dialogue, with one repair."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from flowbus._internal import wire
+from flowbus.messages.base import JsonObject
+from flowbus_flows import Schema, UnusableReply, read_reply
+from flowbus_llm.chat import ChatReply, ChatRequest, Message, Output, UserMessage
+
+Render = Callable[[str, JsonObject], str]
+"""Renders a registry prompt."""
+Send = Callable[[int, ChatRequest], Awaitable[ChatReply]]
+"""Makes the model call of an attempt, counted from 1."""
+
+
+class JsonAsker:
+    """Keep one for many questions: what a provider takes of its schema is then worked out once."""
+
+    def __init__(self, schema: Schema, render: Render) -> None:
+        self._schema = schema
+        self._render = render
+        described = render("engine.output_format", {"schema": wire.dump(schema.document).decode()})
+        self._output = Output(schema.document, described)
+
+    async def ask(self, send: Send, system: str, text: str) -> Any:
+        """A value that fits the schema. Raises `UnusableReply` if none can be had."""
+
+        async def attempt(number: int, *later: Message) -> ChatReply:
+            messages = [UserMessage(text=text), *later]
+            request = ChatRequest(system=system, messages=messages, output=self._output)
+            reply = await send(number, request)
+            if reply.finish in ("truncated", "refused"):  # asking again would end the same way
+                raise UnusableReply(f"it was {reply.finish}")
+            return reply
+
+        first = await attempt(1)
+        try:
+            return read_reply(first.text, self._schema)
+        except UnusableReply as unusable:
+            repair = self._render("engine.repair", {"errors": unusable.errors, "structured": True})
+        second = await attempt(2, first.message, UserMessage(text=repair))
+        return read_reply(second.text, self._schema)
