@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import json
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -58,13 +57,13 @@ class Intake:
                 await self._fail(delivery, problem, final=False)
                 raise
             await dead_letters.bury(self.service.jetstream, delivery, problem.message[:500])
-            await self._fail(delivery, problem, keep_object=True)
+            await self._fail(delivery, problem, buried=True)
         except Refused as error:
             await self._fail(delivery, Problem(code=error.code, message=error.message))
 
     async def give_up(self, delivery: Delivery, config: TenantConfig, reason: str) -> None:
         problem = Problem(code="internal", message=f"it is a dead letter: {reason}")
-        await self._fail(delivery, problem, keep_object=True)
+        await self._fail(delivery, problem, buried=True)
 
     async def _ingest(
         self, config: TenantConfig, version: Version, message: QueuedDocument
@@ -115,7 +114,8 @@ class Intake:
         async with await self._room_for(index.tenant, message):
             data = await self._body(index.tenant, message)
             digest = (await asyncio.to_thread(hashlib.sha256, data)).hexdigest()
-            content = wire.digest([digest, kind, message.title])
+            read_as = encoding or ("as declared" if kind == "html" else "utf-8")
+            content = wire.digest([digest, kind, read_as, message.title])
             cut = partial(self._cut, index, message.title, data, kind, encoding)
             source = Source(document_id, message.name, content, cut)
             return await self.indexer.stage(config, index, source)
@@ -154,7 +154,7 @@ class Intake:
         problem: Problem,
         *,
         final: bool = True,
-        keep_object: bool = False,
+        buried: bool = False,
     ) -> None:
         version = await self._version(delivery, _salvage(delivery.data))
         ending: dict[str, Any] = {"status": "failed", "document_id": None, "error": problem}
@@ -171,8 +171,12 @@ class Intake:
                 else:
                     ending |= {"status": admission.status, "error": None}
         if final:
-            if not keep_object or ending["status"] != "failed":
+            if not buried or ending["status"] != "failed":  # a retry would need the file
                 await self.documents.release(version.tenant, version.object)
+            if buried and ending["status"] == "deleted":
+                await self.queue.discard_letters(
+                    version.tenant, version.kb, version.position, version.name
+                )
             await self._announce(version, ending)
 
     async def _version(self, delivery: Delivery, fields: dict[str, Any]) -> Version:
@@ -194,13 +198,12 @@ def _decode(data: bytes) -> QueuedDocument:
 
 def _salvage(data: bytes) -> dict[str, Any]:
     """The fields that say which document a message meant, even if the rest of it is malformed."""
-    fields = {}
-    for key, longest in (("name", 512), ("request_id", 128), ("object", 512)):
-        with suppress(ValueError, RecursionError, TypeError, KeyError, BadRequest):
-            wire.check(value := json.loads(data)[key])
-            if isinstance(value, str) and 0 < len(value) <= longest:
-                fields[key] = value
-    return fields
+    sound = wire.salvage(data)
+    return {
+        key: sound[key]
+        for key, longest in (("name", 512), ("request_id", 128), ("object", 512))
+        if isinstance(sound.get(key), str) and 0 < len(sound[key]) <= longest
+    }
 
 
 def _about(version: Version, document_id: UUID | None) -> dict[str, Any]:

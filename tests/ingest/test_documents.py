@@ -86,6 +86,18 @@ async def test_unchanged_content_costs_nothing_and_an_edit_only_its_chunks(shelf
     assert ["Line 2" in text for text in embedded(provider)] == [True]
 
 
+async def test_a_file_sent_again_with_the_right_encoding_is_read_again(shelf):
+    for encoding in ("windows-1252", "gb18030"):
+        await shelf.add("a.txt", "退款".encode("gbk"), encoding=encoding)
+    assert [chunk["text"] for chunk in await shelf.chunks("a.txt")] == ["退款"]
+
+
+async def test_a_message_with_a_bad_byte_fails_under_its_name(shelf, bus):
+    await bus.enqueue("ingest", "docs", b'{"name": "a", "text": "caf\xe9"}')
+    assert (await shelf.ending(None))["name"] == "a"
+    assert "UTF-8" in (await shelf.ask("documents.get", name="a"))["error"]["message"]
+
+
 async def test_a_bad_file_fails_alone_and_leaves_the_last_good_version(shelf):
     await shelf.add("a.pdf", pdf("Otters swim"))
 
@@ -125,6 +137,28 @@ async def test_a_wrong_key_is_put_right_without_sending_the_file_again(shelf, bu
     await bus.request("dead_letters.retry", {"dead_letter_id": letter["dead_letter_id"]})
 
     assert (await shelf.drained())["documents"] == {"queued": 0, "ready": 1, "failed": 0}
+
+
+async def test_a_delete_takes_dead_letters_with_it(shelf, bus, provider):
+    async def buried():
+        return sorted(json.loads(each["preview"])["name"] for each in await shelf.dead_letters())
+
+    gate = provider.intercept = Gate("late", then=Fault(401, "bad key"))
+    await bus.enqueue("ingest", "another", b'{"name": "a", "text": "Herons wade."}')
+    await eventually(shelf.dead_letters)
+    for name in "aab":
+        await shelf.add(name, "Otters swim.", expect="failed")
+    late = await shelf.send("a", "It fails late.")
+    await gate.reached()
+
+    await shelf.ask("documents.delete", name="a")
+    assert await buried() == ["a", "b"]
+    gate.open()
+    assert (await shelf.ending(late))["status"] == "deleted"
+    assert await buried() == ["a", "b"]
+
+    await bus.request("kbs.delete", {"name": "docs"})
+    assert [letter["target"] for letter in await shelf.dead_letters()] == ["another"]
 
 
 async def test_a_delete_leaves_nothing_and_spares_shared_entities(shelf, provider, instance):

@@ -42,7 +42,9 @@ async def chunks(request: ListChunks, call: Call, library: Library) -> Page[Chun
 async def delete(request: DeleteDocument, call: Call, library: Library) -> DeletedDocument:
     tenant, kb, name = call.tenant, request.kb, request.name
     may_be_queued = await library.queue.waiting(tenant, kb)
-    deleted = await library.documents.delete(tenant, kb, name, await library.queue.end(tenant))
+    queue_end = await library.queue.end(tenant)
+    deleted = await library.documents.delete(tenant, kb, name, queue_end)
+    await library.queue.discard_letters(tenant, kb, queue_end, name)
     if not (deleted or may_be_queued):
         raise _unknown(kb, name)
     document_id = str(deleted) if deleted else None

@@ -55,7 +55,7 @@ SELECT coalesce(array_agg(ordinal), '{}') AS ordinals, min(vector_dims(embedding
 FROM ingest.vectors WHERE edition_id = $1
 
 -- name: texts
-SELECT ordinal, heading, text FROM ingest.chunks
+SELECT heading, text FROM ingest.chunks
 WHERE edition_id = $1 AND ordinal = ANY($2) ORDER BY ordinal
 
 -- name: fix_dimensions
