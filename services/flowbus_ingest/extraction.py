@@ -13,7 +13,7 @@ from flowbus_ingest.chunks import Chunk
 from flowbus_ingest.concurrency import each
 from flowbus_ingest.editions import SQL, Edition, Extracted, Progress
 from flowbus_ingest.errors import NotSetUp, Overtaken
-from flowbus_ingest.indexes import Recipe
+from flowbus_ingest.indexes import IndexSettings
 from flowbus_ingest.postings import Relation
 from flowbus_llm.chat import ChatReply, ChatRequest
 from flowbus_llm.json_replies import JsonAsker
@@ -37,9 +37,9 @@ _REPLY = {
 }
 
 
-def prompt_digest(config: TenantConfig, recipe: Recipe) -> str:
-    """Changes with the words of the prompt that `recipe` extracts with, if it has one."""
-    graph = recipe.extractor
+def prompt_digest(config: TenantConfig, settings: IndexSettings) -> str:
+    """Changes with the words of the prompt that an index extracts with, if it has one."""
+    graph = settings.extractor
     return wire.digest(SnapshotRegistry(config).sources(graph.prompt)) if graph else ""
 
 

@@ -16,7 +16,7 @@ from flowbus_ingest.embedding import Embedder
 from flowbus_ingest.errors import Overtaken
 from flowbus_ingest.extraction import Extractor, prompt_digest
 from flowbus_ingest.indexes import Index
-from flowbus_ingest.postings import SPAN_BITS, Rows, Subject, analyse
+from flowbus_ingest.postings import SPAN_BITS, EditionFacts, Rows, analyse
 from flowbus_ingest.workers import Workers
 from flowbus_runtime.database import Connection, Database, Row
 from flowbus_runtime.snapshot import TenantConfig
@@ -48,7 +48,7 @@ class Indexer:
 
     async def stage(self, config: TenantConfig, index: Index, source: Source) -> Edition:
         """Find the edition of this content, or store its text and chunks."""
-        key = (source.document_id, index.id, source.content, prompt_digest(config, index.recipe))
+        key = (source.document_id, index.id, source.content, prompt_digest(config, index.settings))
         row = await self.database.fetchrow(SQL.find, *key)
         if row is None:
             row = await self._insert(key, await source.cut())
@@ -58,13 +58,13 @@ class Indexer:
         self, config: TenantConfig, edition: Edition, approve: Approve, progress: Progress
     ) -> Edition:
         """Do what is left to do of an edition, and put it in its predecessor's place."""
-        recipe, extracted = edition.index.recipe, Extracted()
+        settings, extracted = edition.index.settings, Extracted()
         try:
-            if recipe.embedding and not edition.live:
-                await self.embedder.embed(config, recipe.embedding, edition, progress)
-            if recipe.extractor and not edition.live:
+            if settings.embedding and not edition.live:
+                await self.embedder.embed(config, settings.embedding, edition, progress)
+            if settings.extractor and not edition.live:
                 extracted = await self.extractor.extract(
-                    config, recipe.extractor, edition, progress
+                    config, settings.extractor, edition, progress
                 )
         except asyncpg.ForeignKeyViolationError as error:
             raise Overtaken from error
@@ -111,10 +111,12 @@ class Indexer:
         self, connection: Connection, edition: Edition, extracted: Extracted, progress: Progress
     ) -> tuple[int, int, int]:
         """Write what searches start from, and count the spans, terms and edges."""
-        index, recipe = edition.index, edition.index.recipe
-        graph = recipe.graph is not None
-        of = Subject(index.id, edition.id, edition.name, edition.title, graph, extracted.relations)
-        step = _CHARACTERS_AT_ONCE // recipe.chunking.size >> SPAN_BITS << SPAN_BITS
+        index, settings = edition.index, edition.index.settings
+        graph = settings.graph is not None
+        of = EditionFacts(
+            index.id, edition.id, edition.name, edition.title, graph, extracted.relations
+        )
+        step = _CHARACTERS_AT_ONCE // settings.chunking.size >> SPAN_BITS << SPAN_BITS
         spans = terms = edges = 0
         rows = Rows()
         for start in range(0, edition.chunks, step):
@@ -129,7 +131,7 @@ class Indexer:
             spans, terms, edges = spans + rows.spans, terms + rows.terms, edges + len(rows.edges)
             await progress("indexing", start + len(chunks), edition.chunks)
         await _copy_rows(connection, rows)
-        if recipe.embedding:
+        if settings.embedding:
             sketch = embedding.SQL.sketch
             await connection.execute(sketch, edition.id, index.id, timeout=LONG_ENOUGH)
         return spans, terms, edges

@@ -1,4 +1,4 @@
-"""A knowledge base's index, and the recipe that it is built by."""
+"""A knowledge base's index, and the settings that it is built with."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,7 @@ from flowbus_runtime.database import Connection, Database, Queries, Row
 SQL = Queries(__package__, "sql/kbs.sql")
 
 
-class Recipe(BaseModel, frozen=True):
+class IndexSettings(BaseModel, frozen=True):
     embedding: ModelChoice | None
     chunking: Chunking
     graph: GraphExtraction | None
@@ -29,7 +29,7 @@ class Index:
     kb_id: int
     tenant: str
     kb: str
-    recipe: Recipe
+    settings: IndexSettings
     rerank: ModelChoice | None
     fresh: bool
     """Whether it takes no vector or relation from another index."""
@@ -41,7 +41,7 @@ class Index:
     @classmethod
     def of(cls, row: Row) -> Self:
         fields = {name: row[name] for name in cls.__dataclass_fields__}
-        fields["recipe"] = Recipe.model_validate(row["recipe"])
+        fields["settings"] = IndexSettings.model_validate(row["settings"])
         fields["rerank"] = row["rerank"] and ModelChoice.model_validate(row["rerank"])
         return cls(**fields)
 

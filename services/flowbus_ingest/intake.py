@@ -123,7 +123,7 @@ class Intake:
     async def _cut(
         self, index: Index, title: str | None, data: bytes, kind: str, encoding: str | None
     ) -> Cut:
-        size, overlap = index.recipe.chunking.size, index.recipe.chunking.overlap
+        size, overlap = index.settings.chunking.size, index.settings.chunking.overlap
         cut = await self.indexer.workers.run(cut_file, data, kind, encoding, size, overlap)
         return replace(cut, title=title or cut.title)
 

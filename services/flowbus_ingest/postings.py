@@ -41,7 +41,7 @@ class Relation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Subject:
+class EditionFacts:
     """The edition that chunks belong to, and how its graph is made."""
 
     index_id: int
@@ -62,7 +62,7 @@ class Rows:
     terms: int = 0
 
 
-def analyse(of: Subject, chunks: Sequence[Chunk]) -> Rows:
+def analyse(of: EditionFacts, chunks: Sequence[Chunk]) -> Rows:
     """The rows for some consecutive chunks, which must start at a span's start."""
     rows = Rows()
     entries: defaultdict[str, list[bytes]] = defaultdict(list)
@@ -88,7 +88,7 @@ def analyse(of: Subject, chunks: Sequence[Chunk]) -> Rows:
 
 
 class _Graph:
-    def __init__(self, of: Subject, rows: Rows) -> None:
+    def __init__(self, of: EditionFacts, rows: Rows) -> None:
         self._of = of
         self._rows = rows
         self._headings: set[str | None] = {None}

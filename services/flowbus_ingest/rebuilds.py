@@ -106,7 +106,7 @@ class Rebuilds:
             stored = await self.service.database.fetchrow(SQL.stored_text, original["id"])
             if stored is None:
                 raise Overtaken
-            size, overlap = index.recipe.chunking.size, index.recipe.chunking.overlap
+            size, overlap = index.settings.chunking.size, index.settings.chunking.overlap
             chunks = await self.indexer.workers.run(cut_stored, stored[0], size, overlap)
             return Cut(chunks, *stored)
 

@@ -182,7 +182,7 @@ def _show(out: Output, kb: KnowledgeBase) -> None:
     documents = ", ".join(f"{n} {status}" for status, n in kb.documents.model_dump().items())
     out.fields(
         {"name": kb.name, "description": kb.description or None, "version": kb.version}
-        | _recipe(kb)
+        | _settings(kb)
         | {"rerank": describe_model(kb.rerank), "documents": documents}
         | kb.model_dump(include={"chunks", "vectors", "entities", "edges"})
     )
@@ -193,7 +193,7 @@ def _show(out: Output, kb: KnowledgeBase) -> None:
         out.line(f"A setting or prompt has changed: apply it with `flowbus kbs rebuild {kb.name}`.")
 
 
-def _recipe(of: IndexSettings) -> dict[str, object]:
+def _settings(of: IndexSettings) -> dict[str, object]:
     graph = of.graph and (describe_model(of.graph) if of.graph["instance"] else "names")
     chunking = "{size} characters, with {overlap} of overlap".format_map(of.chunking)
     return {"embedding": describe_model(of.embedding), "chunking": chunking, "graph": graph}

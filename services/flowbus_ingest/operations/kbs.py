@@ -23,7 +23,7 @@ from flowbus_ingest import rebuilds
 from flowbus_ingest.concurrency import each
 from flowbus_ingest.documents import LONG_ENOUGH
 from flowbus_ingest.extraction import prompt_digest
-from flowbus_ingest.indexes import SQL, Recipe, live_index, unknown
+from flowbus_ingest.indexes import SQL, IndexSettings, live_index, unknown
 from flowbus_ingest.library import Library
 from flowbus_ingest.models import is_local
 from flowbus_ingest.postings import ORDINAL_BITS
@@ -44,16 +44,16 @@ class _EdgePlace(NamedTuple):
 
 async def put(request: PutKnowledgeBase, call: Call, library: Library) -> KnowledgeBase:
     graph = GraphExtraction() if request.graph is True else request.graph or None
-    recipe = Recipe(embedding=request.embedding, chunking=request.chunking, graph=graph)
-    await _check(library, await library.service.replica.config(call.tenant), recipe, request)
-    fields = (call.tenant, request.name, request.description, recipe, request.rerank, call.actor)
+    settings = IndexSettings(embedding=request.embedding, chunking=request.chunking, graph=graph)
+    await _check(library, await library.service.replica.config(call.tenant), settings, request)
+    fields = (call.tenant, request.name, request.description, settings, request.rerank, call.actor)
     async with library.database.transaction() as connection:
         created = await connection.fetchval(SQL.insert, *fields)
         kb = await _lock(connection, call.tenant, request.name)
         _expect(request.expected_version, None if created else kb)
         await connection.execute(SQL.update, *fields)
-        await connection.execute(SQL.retire_outdated, kb["id"], recipe)
-        await connection.execute(SQL.add_index, kb["id"], "live", recipe, False)
+        await connection.execute(SQL.retire_outdated, kb["id"], settings)
+        await connection.execute(SQL.add_index, kb["id"], "live", settings, False)
     return await _describe_one(library, call.tenant, request.name)
 
 
@@ -84,7 +84,7 @@ async def rebuild(request: RebuildKnowledgeBase, call: Call, library: Library) -
         kb = await _lock(connection, call.tenant, request.name)
         if request.fresh:
             await connection.execute(rebuilds.SQL.start_afresh, kb["id"])
-        await connection.execute(SQL.add_index, kb["id"], "building", kb["recipe"], request.fresh)
+        await connection.execute(SQL.add_index, kb["id"], "building", kb["settings"], request.fresh)
     described = await _describe_one(library, call.tenant, request.name)
     library.rebuilds.wanted.notify()
     return described
@@ -119,19 +119,19 @@ async def purge(request: PurgeIngest, call: Call, library: Library) -> Done:
 
 
 async def _check(
-    library: Library, config: TenantConfig, recipe: Recipe, request: PutKnowledgeBase
+    library: Library, config: TenantConfig, settings: IndexSettings, request: PutKnowledgeBase
 ) -> None:
     """Refuse now what would fail every document later."""
     with as_operation():
-        if recipe.embedding:
-            library.models.check_embedding(config, recipe.embedding)
+        if settings.embedding:
+            library.models.check_embedding(config, settings.embedding)
         if request.rerank:
             library.models.check_rerank(config, request.rerank)
-        if graph := recipe.extractor:
+        if graph := settings.extractor:
             if is_local(config, graph.instance or ""):
                 raise BadRequest("a local instance can't extract relations; name a chat model")
             SnapshotRegistry(config).render(graph.prompt, {"title": None, "text": ""})
-    if recipe.embedding and (cause := await library.pgvector.why_missing()):
+    if settings.embedding and (cause := await library.pgvector.why_missing()):
         raise BadRequest(f"{cause}. Until then, set embedding to null")
 
 
@@ -165,14 +165,16 @@ async def _describe(library: Library, tenant: str, name: str) -> KnowledgeBase |
     if row is None:
         return None
     config = await library.service.replica.config(tenant)
-    wanted, live = (Recipe.model_validate(row[column]) for column in ("recipe", "live_recipe"))
+    wanted, live = (
+        IndexSettings.model_validate(row[column]) for column in ("settings", "live_settings")
+    )
     status = "failed" if row["error"] else "running"
     building = Rebuild(status=status, done=row["done"], total=row["total"], error=row["error"])
     return KnowledgeBase.model_validate(
         {field: row[field] for field in KnowledgeBase.model_fields.keys() & set(row.keys())}
-        | row["recipe"]
+        | row["settings"]
         | {
-            "live": row["live_recipe"],
+            "live": row["live_settings"],
             "needs_rebuild": wanted != live
             or bool({*row["prompts"]} - {prompt_digest(config, live)}),
             "rebuild": building if row["rebuilding"] else None,

@@ -54,12 +54,12 @@ class Searcher:
     async def _embed(
         self, config: TenantConfig, index: Index, request: Search, reports: dict[str, RouteReport]
     ) -> list[float] | None:
-        if index.recipe.embedding is None or "vector" not in _routes(request):
+        if index.settings.embedding is None or "vector" not in _routes(request):
             return None
         try:
             if cause := await self.pgvector.why_missing():
                 raise ProviderError(cause)
-            asking = self.models.embed_query(config, index.recipe.embedding, request.query)
+            asking = self.models.embed_query(config, index.settings.embedding, request.query)
             vector: list[float] = (await self._in_time(asking))[0].tolist()
             if index.dimensions and index.dimensions != len(vector):
                 raise ProviderError(wrong_dimensions(len(vector), index.dimensions))
@@ -122,7 +122,7 @@ def _routes(request: Search) -> tuple[str, ...]:
 def _unconfigured(index: Index, request: Search) -> dict[str, RouteReport]:
     reports = {}
     for route, setting in (("vector", "embedding"), ("graph", "graph")):
-        if route in _routes(request) and getattr(index.recipe, setting) is None:
+        if route in _routes(request) and getattr(index.settings, setting) is None:
             message = f"{index.kb} has no {setting}; set it with kbs.put, then call kbs.rebuild"
             if request.mode == route:
                 raise BadRequest(message)

@@ -14,32 +14,32 @@ SELECT id FROM ingest.kbs WHERE tenant = $1 AND name = $2 FOR KEY SHARE
 SELECT * FROM ingest.kbs WHERE tenant = $1 AND name = $2 FOR UPDATE
 
 -- name: insert
-INSERT INTO ingest.kbs (tenant, name, description, recipe, rerank, updated_by)
+INSERT INTO ingest.kbs (tenant, name, description, settings, rerank, updated_by)
 VALUES ($1, $2, $3, $4, $5, $6)
 ON CONFLICT (tenant, name) DO NOTHING
 RETURNING id
 
 -- name: update
 UPDATE ingest.kbs
-SET description = $3, recipe = $4, rerank = $5, updated_by = $6,
+SET description = $3, settings = $4, rerank = $5, updated_by = $6,
     version = version + 1, updated_at = now()
 WHERE tenant = $1 AND name = $2
-    AND (description, recipe, rerank) IS DISTINCT FROM ($3, $4::jsonb, $5::jsonb)
+    AND (description, settings, rerank) IS DISTINCT FROM ($3, $4::jsonb, $5::jsonb)
 
 -- name: retire_outdated
--- An index with another recipe goes if it holds nothing yet, or is a rebuild now beside the point.
+-- An index with other settings goes if it holds nothing yet, or is a rebuild now beside the point.
 UPDATE ingest.indexes SET state = 'retired'
-WHERE kb_id = $1 AND recipe <> $2 AND (state = 'building' OR (state = 'live' AND chunks = 0))
+WHERE kb_id = $1 AND settings <> $2 AND (state = 'building' OR (state = 'live' AND chunks = 0))
 
 -- name: add_index
-INSERT INTO ingest.indexes (kb_id, state, recipe, fresh) VALUES ($1, $2, $3, $4)
+INSERT INTO ingest.indexes (kb_id, state, settings, fresh) VALUES ($1, $2, $3, $4)
 ON CONFLICT (kb_id, state) WHERE state <> 'retired' DO UPDATE SET error = NULL
 
 -- name: names
 SELECT name FROM ingest.kbs WHERE tenant = $1 AND name > $2 ORDER BY name LIMIT $3
 
 -- name: describe
-SELECT k.*, live.recipe AS live_recipe, live.chunks, held.edges, held.prompts, counted.*,
+SELECT k.*, live.settings AS live_settings, live.chunks, held.edges, held.prompts, counted.*,
     (SELECT count(*) FROM ingest.sketches WHERE index_id = live.id) AS vectors,
     (SELECT count(DISTINCT entity) FROM ingest.mentions WHERE index_id = live.id) AS entities,
     next.id IS NOT NULL AS rebuilding, next.error, held.documents AS total,

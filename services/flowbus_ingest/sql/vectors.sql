@@ -24,7 +24,7 @@ WITH sources AS MATERIALIZED (
     JOIN ingest.editions other ON other.document_id = own.document_id AND other.id <> own.id
     JOIN ingest.indexes other_index ON other_index.id = other.index_id
     WHERE own.id = $1 AND other.title IS NOT DISTINCT FROM own.title
-        AND other_index.recipe -> 'embedding' = own_index.recipe -> 'embedding'
+        AND other_index.settings -> 'embedding' = own_index.settings -> 'embedding'
         AND (other.index_id = own.index_id OR (other_index.state = 'live' AND NOT own_index.fresh))
 ), twins AS (
     -- Grouped rather than joined: the planner can't know how many chunks a new edition has.
