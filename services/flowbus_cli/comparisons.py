@@ -11,6 +11,7 @@ from flowbus.messages.replays import (
     ListReplayCases,
     Replay,
     ReplaySummary,
+    figure_label,
 )
 from flowbus.messages.rollouts import RolloutSummary
 from flowbus_cli.output import Output
@@ -20,15 +21,15 @@ NOT_PASSED = 4
 """The exit status when all went well, but the candidate is not good enough."""
 
 _FIGURES = {
-    "runs": ("runs", "{:,}"),
-    "valid_rate": ("valid", "{:.1%}"),
-    "first_try_rate": ("first try", "{:.1%}"),
-    "error_rate": ("errors", "{:.1%}"),
-    "match_rate": ("as expected", "{:.1%}"),
-    "judge_score": ("judge score", "{:.2f}"),
-    "tokens": ("tokens a run", "{:,.0f}"),
-    "cost_usd": ("cost a run", "${:.6f}"),
-    "latency_seconds": ("latency", "{:.2f} s"),
+    "runs": "{:,}",
+    "valid_rate": "{:.1%}",
+    "first_try_rate": "{:.1%}",
+    "error_rate": "{:.1%}",
+    "match_rate": "{:.1%}",
+    "judge_score": "{:.2f}",
+    "tokens": "{:,.0f}",
+    "cost_usd": "${:.6f}",
+    "latency_seconds": "{:.2f} s",
 }
 
 
@@ -44,10 +45,11 @@ def headings(of: ReplaySummary | RolloutSummary) -> list[str]:
 def figure_rows(control: Figures, candidate: Figures) -> dict[str, list[str]]:
     """By figure, its label and both values. One that neither version has is left out."""
     rows = {}
-    for figure, (label, style) in _FIGURES.items():
+    for figure, style in _FIGURES.items():
         values = [getattr(side, figure, None) for side in (control, candidate)]
         if values != [None, None]:
-            rows[figure] = [label, *("-" if v is None else style.format(v) for v in values)]
+            shown = ("-" if value is None else style.format(value) for value in values)
+            rows[figure] = [figure_label(figure).lower(), *shown]
     return rows
 
 

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, Unpack
 
-from flowbus import Client, NotFound, RunResult
+from flowbus import Client, NotFound
 from flowbus.messages.base import JsonObject, Page, Reply, Request, Role
 from flowbus.messages.runs import RunOptions
 from flowbus_runtime.access import Access, authenticate
@@ -54,10 +54,6 @@ class Session:
     async def submit(self, flow: str, input: JsonObject, **options: Unpack[RunOptions]) -> str:
         bus = await self._bus("caller", "running a flow")
         return await bus.submit(flow, input, **options)
-
-    async def result(self, run_id: str) -> RunResult:
-        bus = await self._bus("caller", "reading a result")
-        return await bus.result(run_id)
 
     async def ingest(self, kb: str, name: str, content: AsyncIterable[bytes]) -> None:
         bus = await self._bus("editor", "uploading a document")

@@ -71,7 +71,7 @@ async def fill_tenant(deployment, bus, provider):
     showing = [
         *("/flows", "/knowledge", "/runs", "/approvals", "/approvals/history", "/rollouts"),
         *(f"/flows/{NAME}/{tab}" for tab in ("", "yaml", "history", f"playground?run={NAME}")),
-        *(f"/prompts/{NAME}/{tab}" for tab in ("", "history", "trials")),
+        *(f"/prompts/{NAME}/{tab}" for tab in ("", "history", "rollouts")),
         *("/flows/ask/studio", "/models/capabilities", "/dead-letters", f"/runs/{NAME}"),
         *(f"/rollouts/{rollout['rollout_id']}", f"/replays/{replay['replay_id']}"),
         f"/knowledge/{NAME}",
@@ -92,7 +92,7 @@ async def test_text_stays_text_and_fits_on_every_page(tabs, deployment, bus, pro
             await expect(page.locator(".page")).to_contain_text("<img class=injected")
         await check_looks(page)
 
-    await button(page, "Passages").click()
+    await button(page, "Chunks").click()
     await expect(page.get_by_role("dialog").locator(".hit").first).to_contain_text(MARKUP)
     await finish(page, "Close")
     await follow(page, "Search")
@@ -177,7 +177,7 @@ async def test_a_version_is_replayed_and_rolled_out_from_its_history(page, bus, 
     while len(arms) < 2:
         arms.add((await bus.run("triage", {}, **ROUTE)).output)
     await expect(row(card(page, "Side by side"), "Valid").first).to_have_text("Valid100%100%")
-    await expect(card(page, "Valid")).to_contain_text("Current (v1)Candidate (v2)")
+    await expect(card(page, "Valid")).to_contain_text("Control (v1)Candidate (v2)")
     await button(page, "Abort").click()
     await finish(page, "Abort rollout")
     await expect(page.locator(".page-head")).to_contain_text("Aborted")

@@ -9,11 +9,12 @@ from flowbus.messages.knowledge import SearchMode
 
 END = "end"
 MAX_TEMPLATE = 256 * 1024
+IDENTIFIER_PATTERN = r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
 
 PermissionClass = Literal["read", "write", "network", "command"]
 Permission = Literal["allow", "ask", "deny"]
 Template = Annotated[str, StringConstraints(max_length=MAX_TEMPLATE)]
-Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
+Identifier = Annotated[str, StringConstraints(pattern=IDENTIFIER_PATTERN)]
 ToolPattern = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z0-9-][A-Za-z0-9_.-]*(\.\*)?$", max_length=257)
 ]
@@ -188,6 +189,11 @@ class Cache(Strict):
     """Reuses a valid answer to the very same request."""
 
     ttl_seconds: Seconds = 60
+
+
+def default_permission(kind: PermissionClass) -> Permission:
+    """For a class that a flow's `permissions` leave out."""
+    return "allow" if kind == "read" else "ask"
 
 
 class FlowDefinition(ModelCall):

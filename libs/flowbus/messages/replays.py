@@ -33,14 +33,26 @@ Increase = Annotated[float, Field(ge=0, le=1000)]
 class Figures(Reply):
     """How one version did over a set of runs. What no run reported is null."""
 
-    runs: int
-    error_rate: float | None = Field(description="Runs that were `rejected` or `failed`.")
-    valid_rate: float | None = Field(description="Of the runs that a model answered, those `ok`.")
-    first_try_rate: float | None = Field(description="Of the same, those `ok` with no repair.")
-    judge_score: float | None = Field(description="The mean of the scored runs, from 0 to 1.")
-    tokens: float | None = Field(description="Input and output: the mean of the answered runs.")
-    cost_usd: float | None = Field(description="The mean of the answered runs.")
-    latency_seconds: float | None = Field(description="The mean of the answered runs.")
+    runs: int = Field(title="Runs")
+    error_rate: float | None = Field(
+        title="Rejected or failed", description="Runs that were `rejected` or `failed`."
+    )
+    valid_rate: float | None = Field(
+        title="Valid", description="Of the runs that a model answered, those `ok`."
+    )
+    first_try_rate: float | None = Field(
+        title="Valid at first try", description="Of the same, those `ok` with no repair."
+    )
+    judge_score: float | None = Field(
+        title="Judge score", description="The mean of the scored runs, from 0 to 1."
+    )
+    tokens: float | None = Field(
+        title="Tokens a run", description="Input and output: the mean of the answered runs."
+    )
+    cost_usd: float | None = Field(title="Cost a run", description="The mean of the answered runs.")
+    latency_seconds: float | None = Field(
+        title="Latency", description="The mean of the answered runs."
+    )
 
 
 class ReplayCase(Strict):
@@ -80,7 +92,15 @@ class ReplayOptions(Strict):
 
 
 class ReplayFigures(Figures):
-    match_rate: float | None = Field(description="Of the cases with expected fields, those met.")
+    match_rate: float | None = Field(
+        title="As expected", description="Of the cases with expected fields, those met."
+    )
+
+
+def figure_label(name: str) -> str:
+    """What a figure is called wherever it is shown. One of a later release keeps its name."""
+    field = ReplayFigures.model_fields.get(name)
+    return (field and field.title) or name
 
 
 class ReplaySummary(Reply):

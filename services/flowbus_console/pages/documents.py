@@ -66,9 +66,9 @@ class Documents:
         self._progress = {}
         if not documents:
             title = f"No {state} documents" if state else "No documents yet"
-            empty("description", title, "Uploaded files are cut into passages and indexed here.")
+            empty("description", title, "Uploaded files are cut into chunks and indexed here.")
             return
-        table = Table("Name|wraps", "Status", "Passages|number", "Updated|optional", "|actions")
+        table = Table("Name|wraps", "Status", "Chunks|number", "Updated|optional", "|actions")
         for document in documents:
             with table.row() as row:
                 with row.cell():
@@ -83,14 +83,14 @@ class Documents:
 
     def _actions(self, document: Document) -> None:
         if document.chunks:
-            Button("Passages", partial(self._passages, document.name), "small quiet")
+            Button("Chunks", partial(self._chunks, document.name), "small quiet")
         if self._session.can(DeleteDocument):
-            question = (f"Delete {document.name}?", "Its passages leave every index.", "Delete")
+            question = (f"Delete {document.name}?", "Its chunks leave every index.", "Delete")
             request = DeleteDocument(kb=self._kb, name=document.name)
             ask = partial(confirm, *question, partial(self._session.call, request))
             Button(f"Delete {document.name}", ask, "bare quiet", symbol="delete")
 
-    def _passages(self, name: str) -> None:
+    def _chunks(self, name: str) -> None:
         def draw(chunks: list[Chunk]) -> None:
             for chunk in chunks:
                 with box("stack hit"):

@@ -39,7 +39,7 @@ _TABS = {
     "yaml": "YAML",
     "playground": "Playground",
     "history": "History",
-    "trials": "Replays and rollouts",
+    "rollouts": "Replays and rollouts",
 }
 _BUILT_IN_TABS = {"": "Definition", "playground": "Playground"}
 _STARTER: JsonObject = {
@@ -85,7 +85,7 @@ async def flow_page(session: Session, name: str, tab: str = "", run: str = "") -
         Playground(session, await session.call(GetFlow(name=name)), await load_offers(session), run)
     elif tab == "history":
         _history(session, name)
-    elif tab == "trials":
+    elif tab == "rollouts":
         rollout_list(session, flow=name)
         replay_list(session, flow=name)
     elif flow.built_in:

@@ -102,7 +102,7 @@ def _state(session: Session, kb: KnowledgeBase) -> None:
                 "Ready": formats.count(kb.documents.ready),
                 "Queued": formats.count(kb.documents.queued),
                 "Failed": formats.count(kb.documents.failed),
-                "Passages": formats.count(kb.chunks),
+                "Chunks": formats.count(kb.chunks),
                 "Entities": formats.count(kb.entities),
                 "Embedding": (kb.live.embedding or {}).get("model", "None"),
             }

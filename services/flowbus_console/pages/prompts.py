@@ -51,7 +51,7 @@ from flowbus_console.widgets.layout import (
 from flowbus_console.widgets.live import Live
 from flowbus_console.widgets.tables import Table
 
-_TABS = {"": "Editor", "history": "History", "trials": "Replays and rollouts"}
+_TABS = {"": "Editor", "history": "History", "rollouts": "Replays and rollouts"}
 
 
 async def prompts_page(session: Session) -> None:
@@ -78,7 +78,7 @@ async def prompt_page(session: Session, key: str, tab: str = "") -> None:
     with heading(key, within=("Prompts", "/prompts")):
         Live(partial(session.call, GetPrompt(key=key)), partial(_actions, session))
     tabs(f"/prompts/{key}", _TABS, tab)
-    if tab == "trials":
+    if tab == "rollouts":
         rollout_list(session, prompt=key)
         replay_list(session, prompt=key)
     elif tab == "history":

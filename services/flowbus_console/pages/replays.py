@@ -17,6 +17,7 @@ from flowbus.messages.replays import (
     ReplayOptions,
     ReplaySummary,
     StartReplay,
+    figure_label,
 )
 from flowbus_console import formats
 from flowbus_console.session import Session
@@ -43,16 +44,16 @@ from flowbus_console.widgets.live import Live
 from flowbus_console.widgets.model_picker import Choice, ModelPicker, load_offers
 from flowbus_console.widgets.tables import Pager, Table
 
-FIGURES: Mapping[str, tuple[str, Callable[[float | None], str]]] = {
-    "runs": ("Runs", formats.count),
-    "valid_rate": ("Valid", formats.percent),
-    "first_try_rate": ("Valid at first try", formats.percent),
-    "match_rate": ("As expected", formats.percent),
-    "error_rate": ("Rejected or failed", formats.percent),
-    "judge_score": ("Judge score", formats.score),
-    "tokens": ("Tokens a run", formats.count),
-    "cost_usd": ("Cost a run", formats.money),
-    "latency_seconds": ("Latency", formats.duration),
+_FIGURES: Mapping[str, Callable[[float | None], str]] = {
+    "runs": formats.count,
+    "valid_rate": formats.percent,
+    "first_try_rate": formats.percent,
+    "match_rate": formats.percent,
+    "error_rate": formats.percent,
+    "judge_score": formats.score,
+    "tokens": formats.count,
+    "cost_usd": formats.money,
+    "latency_seconds": formats.duration,
 }
 
 
@@ -65,11 +66,13 @@ def subject_address(prompt: str | None, flow: str | None) -> str:
 
 
 def side_by_side(control: Figures, candidate: Figures) -> None:
-    table = Table("", "Current|number", "Candidate|number")
-    for name, (label, show) in FIGURES.items():
+    table = Table("", "Control|number", "Candidate|number")
+    for name, show in _FIGURES.items():
         if hasattr(control, name):
             with table.row() as row:
-                row.add(label, show(getattr(control, name)), show(getattr(candidate, name)))
+                row.add(
+                    figure_label(name), show(getattr(control, name)), show(getattr(candidate, name))
+                )
 
 
 async def start_replay(
@@ -122,8 +125,8 @@ def replay_list(session: Session, *, prompt: str | None = None, flow: str | None
 async def replay_page(session: Session, replay_id: str) -> None:
     load = partial(session.call, GetReplay(replay_id=replay_id))
     first = await load()
-    home = (first.prompt or first.flow or "", f"{subject_address(first.prompt, first.flow)}/trials")
-    heading(f"Replay of {_title(first)}", within=home)
+    address = f"{subject_address(first.prompt, first.flow)}/rollouts"
+    heading(f"Replay of {_title(first)}", within=(first.prompt or first.flow or "", address))
     Live(load, partial(_report, session))
 
     def show_cases(changed_only: bool) -> None:

@@ -4,6 +4,7 @@ from functools import partial
 
 from nicegui import ui
 
+from flowbus.messages.replays import figure_label
 from flowbus.messages.rollouts import (
     UNDER_WAY,
     AbortRollout,
@@ -15,7 +16,7 @@ from flowbus.messages.rollouts import (
     StartRollout,
 )
 from flowbus_console import formats
-from flowbus_console.pages.replays import FIGURES, side_by_side, subject_address, version_name
+from flowbus_console.pages.replays import side_by_side, subject_address, version_name
 from flowbus_console.session import Session
 from flowbus_console.widgets import inputs
 from flowbus_console.widgets.actions import Button, Dialog, confirm
@@ -78,7 +79,7 @@ async def rollout_page(session: Session, rollout_id: str) -> None:
     with box("columns"):
         charts = {}
         for figure in ("valid_rate", "first_try_rate", "judge_score", "cost_usd"):
-            with Card(label := FIGURES[figure][0]):
+            with Card(label := figure_label(figure)):
                 charts[figure] = Chart(label, "line", "money" if figure == "cost_usd" else "share")
 
     def draw(rollout: Rollout) -> None:
@@ -116,7 +117,7 @@ def _arms(rollout: Rollout, figure: str) -> list[Series]:
     control = [(point.at, getattr(point.control, figure)) for point in rollout.timeline]
     candidate = [(point.at, getattr(point.candidate, figure)) for point in rollout.timeline]
     return [
-        Series(f"Current ({version_name(rollout.control_version)})", GREY, control),
+        Series(f"Control ({version_name(rollout.control_version)})", GREY, control),
         Series(f"Candidate (v{rollout.version})", BLUE, candidate),
     ]
 
@@ -131,9 +132,8 @@ def _evidence(rollout: Rollout) -> None:
         with Card("Evidence", about, flush=True):
             table = Table("Figure", "Harm|harm", "Safety")
             for check in evidence.checks:
-                label = FIGURES[check.figure][0] if check.figure in FIGURES else check.figure
                 with table.row() as row:
-                    row.add(label)
+                    row.add(figure_label(check.figure))
                     for name, share in (("Harm", check.harm), ("Safety", check.safety)):
                         with row.cell():
                             text(formats.UNKNOWN) if share is None else meter(share, name)

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Self
 
 from flowbus.messages.base import JsonObject
-from flowbus.messages.definitions import END, FlowDefinition, ModelCall
+from flowbus.messages.definitions import END, FlowDefinition, ModelCall, default_permission
 from flowbus.messages.flows import ListFlows
 from flowbus.messages.prompts import ListPrompts
 from flowbus.messages.tools import ListTools
@@ -168,7 +168,7 @@ def _permissions(field: Field) -> None:
     with box("subform stack tight"):
         for name in field.schema["propertyNames"]["enum"]:
             with inputs.beside(name.capitalize()):
-                shown = current.get(name, "allow" if name == "read" else "ask")
+                shown = current.get(name, default_permission(name))
                 options = {"allow": "Allow", "ask": "Ask", "deny": "Deny"}
                 inputs.Segments(f"{name} tools", options, shown, partial(choose, name))
 

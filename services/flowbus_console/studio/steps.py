@@ -10,7 +10,7 @@ from typing import Any
 
 from flowbus.errors import BadRequest
 from flowbus.messages.base import JsonObject
-from flowbus.messages.definitions import END, ModelCall
+from flowbus.messages.definitions import END, IDENTIFIER_PATTERN, ModelCall
 from flowbus_flows.graph import MAIN
 
 
@@ -40,8 +40,6 @@ KINDS: Mapping[str, Kind] = {
     "approval": Kind("Approval", "how_to_reg", "message", {"message": "Go ahead?"}),
     "coordinator": Kind("Coordinator", "hub", "specialists", _ASK | {"specialists": [_SPECIALIST]}),
 }
-
-_ID = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -119,7 +117,7 @@ def start_at(definition: JsonObject, name: str) -> None:
 def rename(definition: JsonObject, old: str, new: str) -> None:
     """Change a step's id, in links and in templates too."""
     steps = steps_of(definition)
-    if not _ID.fullmatch(new) or new == END:
+    if not re.fullmatch(IDENTIFIER_PATTERN, new) or new == END:
         raise BadRequest(f"an id is a letter, then letters, digits or _, and is not {END}")
     if new != old and new in _ids(steps):
         raise BadRequest(f"another step is called {new}")

@@ -9,7 +9,12 @@ from urllib.parse import urlsplit
 from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.base import JsonObject
-from flowbus.messages.definitions import FlowDefinition, Permission, PermissionClass
+from flowbus.messages.definitions import (
+    FlowDefinition,
+    Permission,
+    PermissionClass,
+    default_permission,
+)
 from flowbus_flows import PreparedFlow
 from flowbus_flows.prepared import PreparedTool
 from flowbus_flows.schemas import declared_members, formatted_strings
@@ -52,7 +57,7 @@ def rule(flow: PreparedFlow, name: str, arguments: JsonObject) -> Ruling:
 
 def _permission(flow: FlowDefinition, kind: str | None) -> Permission:
     if kind in _CLASSES:
-        return flow.permissions.get(kind, "allow" if kind == "read" else "ask")
+        return flow.permissions.get(kind, default_permission(kind))
     # Whichever class it really has, a flow that denies them all has denied it.
     denies_all = all(flow.permissions.get(it) == "deny" for it in _CLASSES)
     return "deny" if denies_all else "ask"
