@@ -167,8 +167,9 @@ def test_other_delimiters_read_like_commas(delimiter, rows):
     assert read("a.csv", f"sep={delimiter}\n{saved(delimiter)}") == read("a.csv", saved(","))
 
 
-def test_a_tsv_file_is_cut_at_tabs_alone():
-    assert read("a.tsv", 'a, b\n"c" d, e\n')[0][0] == "a, b\n\nc d, e"
+def test_a_tsv_file_is_cut_at_tabs_if_it_has_any():
+    assert read("a.tsv", "Staff, 2024\na, b\tc\n")[0][0] == "Staff, 2024\n\na, b | c"
+    assert read("a.tsv", "a,b\n1,2\n") == read("a.tsv", "a\tb\n1\t2\n")
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,8 @@ def read_csv(text: str, delimiter: str | None = None) -> Content:
 
 
 def read_tsv(text: str) -> Content:
-    return read_csv(text, "\t")
+    """Without a tab, it is a CSV file under this name."""
+    return read_csv(text, "\t" if "\t" in text else None)
 
 
 def _fit(sample: str, delimiter: str) -> tuple[int, int]:
