@@ -72,7 +72,7 @@ async def peers(rig):
 
 async def scaling(rig):
     """Throughput of 4 replicas against 1, with half-second calls and 16 slots each."""
-    slots = {"slots": 16, "tenant_share": 1}
+    slots = {"run_slots": 16, "tenant_share": 1}
     first = await rig.replica(**slots)
     contender = await rig.contender(await rig.tenant(await rig.provider(delay=0.5)), first)
     one = await contender.measure(320, 128)

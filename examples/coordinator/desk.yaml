@@ -15,7 +15,7 @@ output_schema:
     reply: {type: string}
     needs_a_person: {type: boolean}
 
-knowledge_bases: [handbook]
+kbs: [handbook]
 limits: {turns: 8, tokens: 100000}
 
 steps:

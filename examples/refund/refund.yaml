@@ -52,4 +52,4 @@ steps:
 
 output:
   refunded: "{{ steps.refund.amount if steps.refund else 0 }}"
-  reason: "{{ (steps.manager and steps.manager.comment) or steps.claim.reason }}"
+  reason: "{{ (steps.manager and steps.manager.note) or steps.claim.reason }}"

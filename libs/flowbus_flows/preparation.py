@@ -30,7 +30,7 @@ from flowbus_flows.templates import Template, compile_template
 Scope = dict[str, Any]
 """The variables that a template has besides the input's, each with its schema."""
 
-_DECISION = {"properties": dict.fromkeys(("approved", "status", "decided_by", "comment"), True)}
+_DECISION = {"properties": dict.fromkeys(("approved", "status", "decided_by", "note"), True)}
 
 
 def prepare(plan: Plan) -> PreparedFlow:
@@ -187,10 +187,7 @@ class _Preparation:
         for name in names:
             declaration = self._plan.tools[name]
             schema = declaration.input_schema
-            if (
-                name == builtin.KB_SEARCH.name
-                and (kbs := self._definition.knowledge_bases) is not None
-            ):
+            if name == builtin.KB_SEARCH.name and (kbs := self._definition.kbs) is not None:
                 schema = schema | {"properties": schema["properties"] | {"kb": {"enum": kbs}}}
             with about(f"tool {name}"):
                 self._flow.tools[name] = PreparedTool(declaration, Schema(schema))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from flowbus._internal import subjects, wire
 from flowbus.errors import BadRequest, NotFound, TooLarge, Unavailable
-from flowbus.messages.base import JsonObject
-from flowbus.messages.runs import MAX_METADATA_BYTES, MAX_REQUEST_ID, RunRequest
+from flowbus.messages.base import MAX_REQUEST_ID, JsonObject
+from flowbus.messages.runs import MAX_METADATA_BYTES, RunRequest
 from flowbus_executor.pinning import Pinning
 from flowbus_executor.records import Record
 from flowbus_executor.run import Run, failure

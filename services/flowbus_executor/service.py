@@ -55,5 +55,5 @@ async def wire(service: Service[Settings]) -> None:
     await service.serve(retention, database, purges)
     dispatch = Dispatch(Admission(service, pinning), records, results, runner)
     await service.consume(
-        "run", dispatch.handle, give_up=dispatch.give_up, slots=service.settings.slots
+        "run", dispatch.handle, give_up=dispatch.give_up, slots=service.settings.run_slots
     )

@@ -17,7 +17,7 @@ class McpProgram(BaseModel):
 
 
 class Settings(ServiceSettings):
-    slots: int = Field(2048, ge=1, description="Runs that one replica works on at once.")
+    run_slots: int = Field(2048, ge=1, description="Runs that one replica works on at once.")
     max_input_bytes: int = Field(16 * 2**20, ge=1, description="The largest input of a run.")
     mcp_programs: dict[str, McpProgram] = Field(
         {}, description="The stdio MCP servers that tenants may use, by name."

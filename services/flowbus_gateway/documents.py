@@ -8,7 +8,7 @@ from pydantic import Field
 
 from flowbus import BadRequest, Unavailable
 from flowbus._internal import wire
-from flowbus.messages.base import JsonObject, Name, Reply, Strict
+from flowbus.messages.base import JsonObject, Name, Reply, RequestId, Strict
 from flowbus.messages.knowledge import (
     DocumentFormat,
     DocumentName,
@@ -31,7 +31,7 @@ class UploadDocument(Strict):
     metadata: JsonObject | None = Field(None, description="Returned with hits, and filtered on.")
     format: DocumentFormat | None = Field(None, description="By default, told from the name.")
     encoding: str | None = Field(None, max_length=40, description="For text that is not UTF-8.")
-    request_id: str | None = Field(None, max_length=128, description="Echoed in its status.")
+    request_id: RequestId | None = Field(None, description="Echoed in its status.")
 
 
 class SubmitDocument(QueuedDocument):

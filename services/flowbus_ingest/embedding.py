@@ -47,7 +47,7 @@ class Embedder:
         self, config: TenantConfig, choice: ModelChoice, edition: Edition, progress: Progress
     ) -> None:
         missing = await self._missing(edition)
-        done, size = edition.chunks - len(missing), self.settings.embed_batch
+        done, size = edition.chunks - len(missing), self.settings.embedding_batch
 
         async def embed_batch(start: int) -> None:
             nonlocal done
@@ -56,7 +56,7 @@ class Embedder:
             done += len(ordinals)
             await progress("embedding", done, edition.chunks)
 
-        await each(range(0, len(missing), size), self.settings.embed_concurrency, embed_batch)
+        await each(range(0, len(missing), size), self.settings.embedding_concurrency, embed_batch)
 
     async def _missing(self, edition: Edition) -> list[int]:
         if cause := await self.pgvector.why_missing():

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from flowbus._internal import subjects, wire
 from flowbus.errors import BadRequest, NotFound, TooLarge
-from flowbus.messages.base import Problem
+from flowbus.messages.base import MAX_REQUEST_ID, Problem
 from flowbus.messages.knowledge import DocumentProgress, DocumentSettled, QueuedDocument
 from flowbus_ingest import documents
 from flowbus_ingest.chunks import Cut, cut_file
@@ -201,7 +201,7 @@ def _salvage(data: bytes) -> dict[str, Any]:
     sound = wire.salvage(data)
     return {
         key: sound[key]
-        for key, longest in (("name", 512), ("request_id", 128), ("object", 512))
+        for key, longest in (("name", 512), ("request_id", MAX_REQUEST_ID), ("object", 512))
         if isinstance(sound.get(key), str) and 0 < len(sound[key]) <= longest
     }
 

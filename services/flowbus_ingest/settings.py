@@ -26,8 +26,8 @@ class Settings(ServiceSettings):
         ge=1,
         description="Processes that read files. More start while these are stuck on slow ones.",
     )
-    embed_batch: int = Field(64, ge=1, le=2048, description="Chunks in one embedding request.")
-    embed_concurrency: int = Field(4, ge=1, description="Requests at a time for one document.")
+    embedding_batch: int = Field(64, ge=1, le=2048, description="Chunks in one embedding request.")
+    embedding_concurrency: int = Field(4, ge=1, description="Requests at a time for one document.")
     vector_candidates: int = Field(
         1000, ge=100, description="Chunks whose full vectors one search compares."
     )

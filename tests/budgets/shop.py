@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import dataclass
 
 from flowbus import Client
-from flowbus.messages.budgets import GetBudgetStatus, GetUsage, PutBudget
+from flowbus.messages.budgets import GetBudgetStatus, PutBudget
+from flowbus.messages.usage import GetUsage
 from flowbus.testing import Reply, ScriptedProvider
 from tests.support import add_instance, eventually, publish_flow
 

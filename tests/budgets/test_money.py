@@ -15,7 +15,9 @@ pytestmark = pytest.mark.services("executor")
 
 async def test_200_concurrent_runs_on_three_executors_dont_overspend(own_deployment, provider):
     await own_deployment.need()
-    executors = [await own_deployment.start("executor", slots=70, tenant_share=1) for _ in "abc"]
+    executors = [
+        await own_deployment.start("executor", run_slots=70, tenant_share=1) for _ in "abc"
+    ]
     shop = await Shop(await own_deployment.tenant(max_in_flight=200), provider).open()
     await shop.limit(usd_per_day=0.5)
     held = [provider.hold(ANSWER) for _ in range(200)]

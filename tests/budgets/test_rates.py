@@ -39,7 +39,7 @@ async def test_tokens_that_a_call_didnt_use_are_given_back(shop, provider):
 async def test_concurrent_calls_are_limited_across_replicas(own_deployment, provider):
     await own_deployment.need()
     for _ in range(3):
-        await own_deployment.start("executor", slots=5, tenant_share=1)
+        await own_deployment.start("executor", run_slots=5, tenant_share=1)
     shop = await Shop(await own_deployment.tenant(), provider).open()
     await shop.limit(instance="main", concurrent_calls=2)
     held, at_once = [provider.hold(ANSWER) for _ in range(2)], []

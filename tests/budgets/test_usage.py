@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import asyncpg
 import pytest
 
-from flowbus.messages.budgets import GetUsage
+from flowbus.messages.usage import GetUsage
 from flowbus.testing import Raw
 from tests.budgets.shop import Shop
 from tests.support import eventually, publish_flow

@@ -122,7 +122,7 @@ async def approve(page):
 
     await follow(page, "Open the approvals")
     await expect(card(page, "Step approval")).to_contain_text("Send it? Told: 请用中文回答。")
-    await field(page, "Comment").fill("Looks right")
+    await field(page, "Note").fill("Looks right")
     await button(page, "Approve").click()
     await expect(page.get_by_text("Nothing is waiting")).to_be_visible()
     await follow(page, "History")

@@ -35,7 +35,7 @@ async def awaited(bus, count=1):
     return await eventually(enough)
 
 
-async def decide(bus, approve, comment=None):
+async def decide(bus, approve, note=None):
     [asked] = await awaited(bus)
-    await bus.call(DecideApproval(approval_id=asked.approval_id, approve=approve, comment=comment))
+    await bus.call(DecideApproval(approval_id=asked.approval_id, approve=approve, note=note))
     return asked

@@ -35,7 +35,7 @@ async def test_a_rejection_without_a_branch_fails_the_run(bus, quick_cli):
     run_id = await bus.submit("triage", {}, **ROUTE)
     [asked] = await awaited(bus)
     assert "May I?" in (await quick_cli("approvals", "list")).stdout
-    await quick_cli("approvals", "reject", asked.approval_id, "--comment", "Too dear.")
+    await quick_cli("approvals", "reject", asked.approval_id, "--note", "Too dear.")
     error = (await bus.result(run_id)).error
     assert (error.code, error.message.endswith("Too dear.")) == ("approval_rejected", True)
     assert (

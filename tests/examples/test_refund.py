@@ -15,7 +15,7 @@ async def test_a_refund_is_paid_once_and_a_large_one_waits(bus, quick_cli, provi
         if approve is not None:
             [approval] = await eventually(pending)
             assert approval["message"] == "Refund $240 for order A-1002? It came dented."
-            decision = {"approve": approve, "comment": None if approve else "Send a photo."}
+            decision = {"approve": approve, "note": None if approve else "Send a photo."}
             await bus.request(
                 "approvals.decide", {"approval_id": approval["approval_id"]} | decision
             )

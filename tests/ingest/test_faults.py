@@ -67,7 +67,7 @@ async def test_four_redeliveries_leave_the_same_counts(site, shelf, provider):
 
 
 async def test_after_kill_9_finished_batches_and_windows_are_not_paid_again(site, shelf, provider):
-    one_by_one = {"embed_batch": 2, "embed_concurrency": 1}
+    one_by_one = {"embedding_batch": 2, "embedding_concurrency": 1}
     embedding, extracting = Gate("Sentence 4"), Gate("Sentence 3", then=RELATIONS)
     provider.intercept, provider.script = embedding, extracting
     request_id = await shelf.send("a.md", numbered(6).encode())

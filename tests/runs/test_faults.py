@@ -197,7 +197,7 @@ async def test_runs_go_on_without_config_and_a_lost_message_is_made_good(own_dep
 
 async def test_a_hung_tenant_holds_up_no_other_and_old_runs_expire(own_deployment, provider):
     await own_deployment.start("config")
-    await own_deployment.start("executor", slots=8, run_retention_days=1 / 86400)
+    await own_deployment.start("executor", run_slots=8, run_retention_days=1 / 86400)
     flooder, other = [await ready_tenant(own_deployment, provider) for _ in range(2)]
     never = asyncio.Event()
 

@@ -99,7 +99,9 @@ async def test_a_stack_that_cannot_start_says_why(tmp_path, flags, env, cause):
 async def test_settings_layer_as_file_then_variable_then_flag(tmp_path, own_deployment):
     await own_deployment.need()
     file = tmp_path / "my settings.toml"
-    file.write_text('\ufeffreplica_name = "file"\r\nhealth_port = 1\r\n[executor]\r\nslots = 7\r\n')
+    file.write_text(
+        '\ufeffreplica_name = "file"\r\nhealth_port = 1\r\n[executor]\r\nrun_slots = 7\r\n'
+    )
     env = {**os.environ, **own_deployment.variables}
     env |= {"FLOWBUS_HEALTH_PORT": "0", "FLOWBUS_REPLICA_NAME": "variable"}
     env |= {"FLOWBUS_LOG_LEVEL": "error"}  # which must not hide that it is ready

@@ -121,6 +121,6 @@ def test_another_parser_reads_an_allowed_url_the_same(rest):
 
 
 def test_a_flow_can_narrow_what_is_searched():
-    flow = flow_with(KB_SEARCH, knowledge_bases=["faq"])
+    flow = flow_with(KB_SEARCH, kbs=["faq"])
     rulings = [rule(flow, "kb.search", {"kb": kb, "query": "pay"}) for kb in ("faq", "salaries")]
     assert [it.permission for it in rulings] == ["allow", "deny"]

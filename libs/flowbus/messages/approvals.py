@@ -42,7 +42,7 @@ class Approval(Reply):
     decided_at: datetime | None
     decided_by: str | None
     verified: bool | None = Field(description="False if `decided_by` is self-declared.")
-    comment: str | None
+    note: str | None
 
 
 class ListApprovals(Request[Page[Approval]], operation="approvals.list", role="editor"):
@@ -67,10 +67,10 @@ class DecideApproval(Request[Approval], operation="approvals.decide", role="edit
 
     approval_id: Name
     approve: bool
-    comment: Note = None
+    note: Note = None
 
 
-class ApprovalChanged(Event, topic="approval.{approval_id}.{status}"):
+class ApprovalChanged(Event, topic="approval.{approval_id}.status"):
     """A run began to wait for a decision, or got one, or ran out of time for it."""
 
     approval_id: str

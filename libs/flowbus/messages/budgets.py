@@ -1,14 +1,13 @@
-"""Limits on how fast and how much a tenant spends on models, and what it has spent."""
+"""Limits on how fast and how much a tenant spends on models."""
 
-from datetime import date, datetime
-from typing import Annotated, Literal, Self
+from datetime import datetime
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from flowbus.messages.base import (
     Confirmation,
     Cursor,
-    DottedName,
     ExpectedVersion,
     Limit,
     Name,
@@ -23,7 +22,6 @@ Dollars = Annotated[float, Field(ge=0, le=10**9)]
 Scope = Annotated[
     Name | None, Field(description="A provider instance; by default, the whole tenant.")
 ]
-Dimension = Literal["day", "flow", "version", "instance", "model", "purpose"]
 
 
 class BudgetLimits(Strict):
@@ -109,50 +107,3 @@ class BudgetUse(Reply):
 
 class GetBudgetStatus(Request[Page[BudgetUse]], operation="budgets.status", role="editor"):
     """Every budget of the tenant, with how much of it is taken."""
-
-
-class UsageRow(Reply):
-    """The model calls that share the fields that were grouped by. The other fields are null."""
-
-    day: date | None = None
-    flow: str | None = None
-    version: int | None = Field(None, description="The flow's.")
-    instance: str | None = None
-    model: str | None = None
-    purpose: str | None = Field(None, description="Such as `flow`, `judge`, `ingest` or `probe`.")
-    calls: int
-    input_tokens: int | None = Field(description="Of the calls that reported it; null if none did.")
-    output_tokens: int | None
-    cost_usd: float | None = Field(description="Of the calls with a known cost; null if none has.")
-    unpriced_calls: int = Field(description="Calls to a model without a price.")
-    unreported_calls: int = Field(description="Calls that broke off, or reported no token counts.")
-    estimated_usd: float = Field(description="What budgets were charged for the unreported calls.")
-
-
-class UsageReport(Page[UsageRow]):
-    since: date
-    until: date
-    total: UsageRow = Field(description="Over all pages.")
-
-
-class GetUsage(Request[UsageReport], operation="usage.get", role="editor"):
-    """Report calls, tokens and cost. A call shows here within a second of its end."""
-
-    by: list[Dimension] = Field(["day", "flow", "version", "instance"], max_length=6)
-    since: date | None = Field(None, description="The first UTC day; by default, 30 days' worth.")
-    until: date | None = Field(None, description="The last UTC day; by default, today.")
-    flow: DottedName | None = None
-    instance: Name | None = None
-    limit: Limit = 1000
-    cursor: Cursor = None
-
-    @property
-    def dimensions(self) -> list[Dimension]:
-        """What rows are grouped by. A version means nothing without its flow."""
-        return [*self.by, "flow"] if "version" in self.by else self.by
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if self.since and self.until and self.since > self.until:
-            raise ValueError(f"since ({self.since}) is after until ({self.until})")
-        return self

@@ -209,7 +209,7 @@ class FlowDefinition(ModelCall):
     )
     allowed_paths: list[str] | None = Field(None, description="Folders that tools may be given.")
     allowed_hosts: list[str] | None = Field(None, description="Hosts that tools may be given.")
-    knowledge_bases: list[Name] | None = Field(None, description="What `kb.search` may search.")
+    kbs: list[Name] | None = Field(None, description="What `kb.search` may search.")
     approval_timeout_seconds: Seconds = 7 * 86400
     limits: Limits = Field(default_factory=Limits)
     guard: Guard | None = None

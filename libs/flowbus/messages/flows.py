@@ -43,7 +43,7 @@ class Flow(FlowSummary):
     definition: JsonObject = Field(description="As it was saved.")
 
 
-class FlowChanged(Confirmation):
+class ChangedFlow(Confirmation):
     name: str
     version: int
 
@@ -65,7 +65,7 @@ class CheckFlow(Request[FlowCheck], operation="flows.check", role="editor"):
     definition: JsonObject
 
 
-class PublishFlow(Request[FlowChanged], operation="flows.publish", role="editor"):
+class PublishFlow(Request[ChangedFlow], operation="flows.publish", role="editor"):
     """Check a version, and make it the one that the flow's name stands for."""
 
     name: DottedName

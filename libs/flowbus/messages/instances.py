@@ -39,13 +39,13 @@ class Instance(Stored):
     hash: str = Field(description="Of all but the key.")
 
 
-class InstanceChanged(Confirmation):
+class ChangedInstance(Confirmation):
     name: str
     version: int
 
 
 class PutInstance(
-    Request[InstanceChanged], InstanceDefinition, operation="instances.put", role="admin"
+    Request[ChangedInstance], InstanceDefinition, operation="instances.put", role="admin"
 ):
     """Create or replace an instance."""
 

@@ -19,6 +19,7 @@ from flowbus.messages.base import (
     Problem,
     Reply,
     Request,
+    RequestId,
     Strict,
 )
 from flowbus.messages.objects import ObjectName
@@ -185,7 +186,7 @@ class QueuedDocument(Strict):
     encoding: str | None = Field(
         None, max_length=40, description="Says that the object is text in this encoding."
     )
-    request_id: str | None = Field(None, max_length=128, description="Echoed in its status.")
+    request_id: RequestId | None = Field(None, description="Echoed in its status.")
 
     @model_validator(mode="after")
     def _has_one_body(self) -> Self:

@@ -82,11 +82,11 @@ class GetModel(Request[InstanceModel], operation="models.get", role="caller"):
     model: ModelId
 
 
-class ModelChanged(Confirmation):
+class ChangedModel(Confirmation):
     version: int
 
 
-class SetModel(Request[ModelChanged], operation="models.set", role="admin"):
+class SetModel(Request[ChangedModel], operation="models.set", role="admin"):
     """State facts, which overrule all others. A null resets one to automatic; others are kept."""
 
     instance: Name

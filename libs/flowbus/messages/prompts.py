@@ -46,7 +46,7 @@ class Prompt(PromptSummary):
     content: str
 
 
-class PromptChanged(Confirmation):
+class ChangedPrompt(Confirmation):
     key: str
     version: int | None = Field(description="The version that is now active.")
 
@@ -94,7 +94,7 @@ class DiffPrompt(Request[Difference], operation="prompts.diff", role="editor"):
     to_version: VersionOrDefault | None = None
 
 
-class ActivatePrompt(Request[PromptChanged], operation="prompts.activate", role="editor"):
+class ActivatePrompt(Request[ChangedPrompt], operation="prompts.activate", role="editor"):
     """Put a version in force, unless that would break a published flow."""
 
     key: DottedName
@@ -102,14 +102,14 @@ class ActivatePrompt(Request[PromptChanged], operation="prompts.activate", role=
     expected_version: ExpectedVersion = Field(None, description="The active version, or 0.")
 
 
-class DeactivatePrompt(Request[PromptChanged], operation="prompts.deactivate", role="editor"):
+class DeactivatePrompt(Request[ChangedPrompt], operation="prompts.deactivate", role="editor"):
     """Go back to the override file or built-in default, if there is one."""
 
     key: DottedName
     expected_version: ExpectedVersion = Field(None, description="The active version, or 0.")
 
 
-class RollBackPrompt(Request[PromptChanged], operation="prompts.rollback", role="editor"):
+class RollBackPrompt(Request[ChangedPrompt], operation="prompts.rollback", role="editor"):
     """Undo the last activation. Each further call undoes the one before."""
 
     key: DottedName

@@ -1,7 +1,7 @@
 """Starting runs, and looking them up."""
 
 from datetime import datetime
-from typing import Annotated, NotRequired, Self, TypedDict
+from typing import NotRequired, Self, TypedDict
 
 from pydantic import AwareDatetime, Field, model_validator
 
@@ -17,6 +17,7 @@ from flowbus.messages.base import (
     Page,
     Reply,
     Request,
+    RequestId,
     RunId,
     Strict,
     Version,
@@ -29,9 +30,6 @@ from flowbus.messages.traces import ContextBreakdown, TraceStep
 from flowbus.messages.usage import Usage
 
 MAX_METADATA_BYTES = 64 * 1024
-MAX_REQUEST_ID = 256
-
-RequestId = Annotated[str, Field(max_length=MAX_REQUEST_ID)]
 
 
 class RunRequest(Strict):

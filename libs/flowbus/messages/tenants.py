@@ -25,12 +25,12 @@ class Tenant(Reply):
     created_at: datetime
 
 
-class TenantChanged(Confirmation):
+class ChangedTenant(Confirmation):
     name: str
     version: int
 
 
-class PutTenant(Request[TenantChanged], operation="tenants.put", role="operator"):
+class PutTenant(Request[ChangedTenant], operation="tenants.put", role="operator"):
     """Create a tenant, or change the limits that are given."""
 
     name: Name

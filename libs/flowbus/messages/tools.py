@@ -66,12 +66,12 @@ class Tool(ToolDeclaration):
     version: int | None = Field(description="Null for a built-in tool, or an MCP server's.")
 
 
-class ToolChanged(Confirmation):
+class ChangedTool(Confirmation):
     name: str
     version: int
 
 
-class PutTool(Request[ToolChanged], ToolDefinition, operation="tools.put", role="admin"):
+class PutTool(Request[ChangedTool], ToolDefinition, operation="tools.put", role="admin"):
     """Declare a tool that one of the tenant's own services answers."""
 
     expected_version: ExpectedVersion = None
@@ -131,13 +131,13 @@ class McpServer(Stored):
     skipped: dict[str, str] = Field(description="Its tools that can't be used, each with why.")
 
 
-class McpServerChanged(ToolChanged):
+class ChangedMcpServer(ChangedTool):
     tools: list[str]
     skipped: dict[str, str] = Field(description="Its tools that can't be used, each with why.")
 
 
 class PutMcpServer(
-    Request[McpServerChanged],
+    Request[ChangedMcpServer],
     McpServerDefinition,
     operation="mcp_servers.put",
     role="admin",

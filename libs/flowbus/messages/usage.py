@@ -1,11 +1,13 @@
 """What calls used and cost. What a provider didn't report is null, never zero."""
 
-from typing import TypeVar
+from datetime import date
+from typing import Literal, Self, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from flowbus.messages.base import Reply
+from flowbus.messages.base import Cursor, DottedName, Limit, Name, Page, Reply, Request
 
+Dimension = Literal["day", "flow", "version", "instance", "model", "purpose"]
 _Amount = TypeVar("_Amount", int, float)
 
 
@@ -43,6 +45,53 @@ class ContextUse(Reply):
 
     input_tokens: int | None = Field(default=None, description="Cached tokens included.")
     window: int | None = None
+
+
+class UsageRow(Reply):
+    """The model calls that share the fields that were grouped by. The other fields are null."""
+
+    day: date | None = None
+    flow: str | None = None
+    version: int | None = Field(None, description="The flow's.")
+    instance: str | None = None
+    model: str | None = None
+    purpose: str | None = Field(None, description="Such as `flow`, `judge`, `ingest` or `probe`.")
+    calls: int
+    input_tokens: int | None = Field(description="Of the calls that reported it; null if none did.")
+    output_tokens: int | None
+    cost_usd: float | None = Field(description="Of the calls with a known cost; null if none has.")
+    unpriced_calls: int = Field(description="Calls to a model without a price.")
+    unreported_calls: int = Field(description="Calls that broke off, or reported no token counts.")
+    estimated_usd: float = Field(description="What budgets were charged for the unreported calls.")
+
+
+class UsageReport(Page[UsageRow]):
+    since: date
+    until: date
+    total: UsageRow = Field(description="Over all pages.")
+
+
+class GetUsage(Request[UsageReport], operation="usage.get", role="editor"):
+    """Report calls, tokens and cost. A call shows here within a second of its end."""
+
+    by: list[Dimension] = Field(["day", "flow", "version", "instance"], max_length=6)
+    since: date | None = Field(None, description="The first UTC day; by default, 30 days' worth.")
+    until: date | None = Field(None, description="The last UTC day; by default, today.")
+    flow: DottedName | None = None
+    instance: Name | None = None
+    limit: Limit = 1000
+    cursor: Cursor = None
+
+    @property
+    def dimensions(self) -> list[Dimension]:
+        """What rows are grouped by. A version means nothing without its flow."""
+        return [*self.by, "flow"] if "version" in self.by else self.by
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since and self.until and self.since > self.until:
+            raise ValueError(f"since ({self.since}) is after until ({self.until})")
+        return self
 
 
 def _total(left: _Amount | None, right: _Amount | None) -> _Amount | None:

@@ -9,10 +9,8 @@ from flowbus.messages.budgets import (
     Budget,
     BudgetUse,
     GetBudgetStatus,
-    GetUsage,
-    UsageReport,
-    UsageRow,
 )
+from flowbus.messages.usage import GetUsage, UsageReport, UsageRow
 from flowbus_llm.spend.budgets import BudgetEntry, Use, has_rate, uses_of
 from flowbus_llm.spend.queries import SQL
 from flowbus_runtime import Call, Service, pages

@@ -12,7 +12,7 @@ from flowbus_cli.output import Output
 app = typer.Typer()
 
 Id = Annotated[str, typer.Argument(help="An id from `flowbus approvals list`.")]
-Comment = Annotated[str | None, typer.Option(help="Why. The flow, or its model, can read it.")]
+Note = Annotated[str | None, typer.Option(help="Why. The flow, or its model, can read it.")]
 
 
 @app.command("list")
@@ -46,17 +46,17 @@ async def get(bus: Client, out: Output, id: Id) -> None:
 
 @app.command()
 @client_command
-async def approve(bus: Client, out: Output, id: Id, comment: Comment = None) -> None:
+async def approve(bus: Client, out: Output, id: Id, note: Note = None) -> None:
     """Approve, and let the run go on."""
-    approval = await bus.call(DecideApproval(approval_id=id, approve=True, comment=comment))
+    approval = await bus.call(DecideApproval(approval_id=id, approve=True, note=note))
     out.data(approval)
     out.line(f"Approved. The run {approval.run_id} goes on.")
 
 
 @app.command()
 @client_command
-async def reject(bus: Client, out: Output, id: Id, comment: Comment = None) -> None:
+async def reject(bus: Client, out: Output, id: Id, note: Note = None) -> None:
     """Reject, and tell the run so."""
-    approval = await bus.call(DecideApproval(approval_id=id, approve=False, comment=comment))
+    approval = await bus.call(DecideApproval(approval_id=id, approve=False, note=note))
     out.data(approval)
     out.line(f"Rejected. The run {approval.run_id} is told so.")

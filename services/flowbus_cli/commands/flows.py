@@ -8,9 +8,9 @@ import typer
 from flowbus import BadRequest, Client
 from flowbus.messages.definitions import FlowDefinition
 from flowbus.messages.flows import (
+    ChangedFlow,
     CheckFlow,
     DeleteFlow,
-    FlowChanged,
     GetFlow,
     ListFlows,
     ListFlowVersions,
@@ -153,7 +153,7 @@ def _read(file: Path) -> FlowDefinition:
     return documents[0].as_model(FlowDefinition, without="kind")
 
 
-def _show(out: Output, changed: FlowChanged) -> None:
+def _show(out: Output, changed: ChangedFlow) -> None:
     out.data(changed)
     out.line(f"Published {changed.name} version {changed.version}.")
     out.confirmation(changed)

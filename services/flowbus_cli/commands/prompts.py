@@ -7,13 +7,13 @@ import typer
 from flowbus import Client
 from flowbus.messages.prompts import (
     ActivatePrompt,
+    ChangedPrompt,
     DeactivatePrompt,
     DeletePrompt,
     DiffPrompt,
     GetPrompt,
     ListPrompts,
     ListPromptVersions,
-    PromptChanged,
     PutPrompt,
     RollBackPrompt,
 )
@@ -144,7 +144,7 @@ async def delete(bus: Client, out: Output, key: Key, expected_version: Expected 
     out.confirmation(changed)
 
 
-def _show(out: Output, changed: PromptChanged) -> None:
+def _show(out: Output, changed: ChangedPrompt) -> None:
     out.data(changed)
     active = f"Version {changed.version}" if changed.version else "No stored version"
     out.line(f"{active} of {changed.key} is active.")

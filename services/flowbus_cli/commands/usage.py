@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from flowbus import Client
-from flowbus.messages.budgets import GetUsage, UsageRow
+from flowbus.messages.usage import GetUsage, UsageRow
 from flowbus_cli.client import client_command, collect
 from flowbus_cli.output import Output
 from flowbus_cli.spreadsheets import csv_text

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from flowbus.errors import BadRequest, Conflict, NotFound
 from flowbus.messages.base import Confirmation
 from flowbus.messages.facts import Fact, Facts
-from flowbus.messages.models import DeleteModel, ModelChanged, SetCatalog, SetModel
+from flowbus.messages.models import ChangedModel, DeleteModel, SetCatalog, SetModel
 from flowbus_config.change import Change
 from flowbus_config.store import Store
 from flowbus_llm import facts
@@ -16,7 +16,7 @@ from flowbus_llm.profiles import profile_of
 from flowbus_runtime import Call
 
 
-async def set_model(request: SetModel, call: Call, store: Store) -> ModelChanged:
+async def set_model(request: SetModel, call: Call, store: Store) -> ChangedModel:
     async with store.change(call) as change:
         name, entry = _model(change, store, request.instance, request.model)
         await change.expect(request.expected_version, entry.version, "models", name)
@@ -25,7 +25,7 @@ async def set_model(request: SetModel, call: Call, store: Store) -> ModelChanged
             entry = entry.model_copy(update={"manual": manual, "version": entry.version + 1})
             change.put(name, entry)
             change.audit("models.set", name, facts=request.facts.model_dump(exclude_unset=True))
-    return ModelChanged(version=entry.version, **dict(change.confirmation))
+    return ChangedModel(version=entry.version, **dict(change.confirmation))
 
 
 async def delete_model(request: DeleteModel, call: Call, store: Store) -> Confirmation:

@@ -3,10 +3,10 @@ from flowbus.errors import BadRequest, Conflict, NotFound
 from flowbus.messages.base import Confirmation, Page
 from flowbus.messages.definitions import FlowDefinition
 from flowbus.messages.flows import (
+    ChangedFlow,
     CheckFlow,
     DeleteFlow,
     Flow,
-    FlowChanged,
     FlowCheck,
     FlowSummary,
     FlowVersion,
@@ -45,13 +45,13 @@ async def check_flow(request: CheckFlow, call: Call, store: Store) -> FlowCheck:
     return FlowCheck(problems=[])
 
 
-async def publish_flow(request: PublishFlow, call: Call, store: Store) -> FlowChanged:
+async def publish_flow(request: PublishFlow, call: Call, store: Store) -> ChangedFlow:
     name = request.name
     async with store.change(call) as change:
         current = flows.current_version(change, name)
         await change.expect(request.expected_version, current, "flows", name)
         version = await flows.publish(change, name, request.version)
-    return FlowChanged(name=name, version=version, **dict(change.confirmation))
+    return ChangedFlow(name=name, version=version, **dict(change.confirmation))
 
 
 async def delete_flow(request: DeleteFlow, call: Call, store: Store) -> Confirmation:

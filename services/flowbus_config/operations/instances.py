@@ -1,10 +1,10 @@
 from flowbus.errors import NotFound
 from flowbus.messages.base import Confirmation, Page
 from flowbus.messages.instances import (
+    ChangedInstance,
     DeleteInstance,
     GetInstance,
     Instance,
-    InstanceChanged,
     ListInstances,
     PutInstance,
 )
@@ -16,11 +16,11 @@ from flowbus_runtime.database import Row
 from flowbus_runtime.entries import InstanceEntry
 
 
-async def put_instance(request: PutInstance, call: Call, store: Store) -> InstanceChanged:
+async def put_instance(request: PutInstance, call: Call, store: Store) -> ChangedInstance:
     async with store.change(call) as change:
         await INSTANCES.expect_latest(change, request.name, request.expected_version)
         version = await instances.put(change, request, store.service.keyring)
-    return InstanceChanged(name=request.name, version=version, **dict(change.confirmation))
+    return ChangedInstance(name=request.name, version=version, **dict(change.confirmation))
 
 
 async def get_instance(request: GetInstance, call: Call, store: Store) -> Instance:

@@ -1,11 +1,11 @@
 from flowbus.errors import NotFound
 from flowbus.messages.base import Confirmation, Page
 from flowbus.messages.tools import (
+    ChangedMcpServer,
     DeleteMcpServer,
     GetMcpServer,
     ListMcpServers,
     McpServer,
-    McpServerChanged,
     PutMcpServer,
 )
 from flowbus_config import mcp_servers
@@ -17,13 +17,13 @@ from flowbus_runtime.entries import McpServerEntry
 from flowbus_runtime.snapshot import Manifest
 
 
-async def put_server(request: PutMcpServer, call: Call, store: Store) -> McpServerChanged:
+async def put_server(request: PutMcpServer, call: Call, store: Store) -> ChangedMcpServer:
     config = await store.config(call.tenant)
     listing = await mcp_servers.listing(store.service, config, request, afresh=True)
     async with store.change(call) as change:
         await MCP_SERVERS.expect_latest(change, request.name, request.expected_version)
         version = await mcp_servers.put(change, listing)
-    return McpServerChanged(
+    return ChangedMcpServer(
         name=request.name,
         version=version,
         tools=sorted(tool.name for tool in listing.tools),

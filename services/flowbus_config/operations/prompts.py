@@ -2,6 +2,7 @@ from flowbus.errors import NotFound
 from flowbus.messages.base import Confirmation, Page
 from flowbus.messages.prompts import (
     ActivatePrompt,
+    ChangedPrompt,
     DeactivatePrompt,
     DeletePrompt,
     Difference,
@@ -10,7 +11,6 @@ from flowbus.messages.prompts import (
     ListPrompts,
     ListPromptVersions,
     Prompt,
-    PromptChanged,
     PromptSummary,
     PromptVersion,
     PutPrompt,
@@ -32,15 +32,15 @@ async def put_prompt(request: PutPrompt, call: Call, store: Store) -> PromptVers
     return _version(row, change.before)
 
 
-async def activate_prompt(request: ActivatePrompt, call: Call, store: Store) -> PromptChanged:
+async def activate_prompt(request: ActivatePrompt, call: Call, store: Store) -> ChangedPrompt:
     return await _switch(request, call, store)
 
 
-async def deactivate_prompt(request: DeactivatePrompt, call: Call, store: Store) -> PromptChanged:
+async def deactivate_prompt(request: DeactivatePrompt, call: Call, store: Store) -> ChangedPrompt:
     return await _switch(request, call, store)
 
 
-async def roll_back_prompt(request: RollBackPrompt, call: Call, store: Store) -> PromptChanged:
+async def roll_back_prompt(request: RollBackPrompt, call: Call, store: Store) -> ChangedPrompt:
     return await _switch(request, call, store)
 
 
@@ -91,7 +91,7 @@ async def diff_prompt(request: DiffPrompt, call: Call, store: Store) -> Differen
 
 async def _switch(
     request: ActivatePrompt | DeactivatePrompt | RollBackPrompt, call: Call, store: Store
-) -> PromptChanged:
+) -> ChangedPrompt:
     key = request.key
     async with store.change(call) as change:
         active = prompts.active_version(change, key)
@@ -103,7 +103,7 @@ async def _switch(
         else:
             await prompts.activate(change, key, getattr(request, "version", None))
     version = prompts.active_version(change, key)
-    return PromptChanged(key=key, version=version, **dict(change.confirmation))
+    return ChangedPrompt(key=key, version=version, **dict(change.confirmation))
 
 
 async def _text(

@@ -1,12 +1,12 @@
 from flowbus.errors import Conflict, NotFound
 from flowbus.messages.base import Confirmation, Page
 from flowbus.messages.tenants import (
+    ChangedTenant,
     DeleteTenant,
     GetTenant,
     ListTenants,
     PutTenant,
     Tenant,
-    TenantChanged,
 )
 from flowbus_config import tenants
 from flowbus_config.store import Store
@@ -16,10 +16,10 @@ from flowbus_runtime.entries import DEFAULT_TENANT, SHARED, TenantEntry
 from flowbus_runtime.snapshot import Snapshot
 
 
-async def put_tenant(request: PutTenant, call: Call, store: Store) -> TenantChanged:
+async def put_tenant(request: PutTenant, call: Call, store: Store) -> ChangedTenant:
     async with store.change(call, tenant=request.name) as change:
         version = await tenants.put(change, request, store)
-    return TenantChanged(name=request.name, version=version, **dict(change.confirmation))
+    return ChangedTenant(name=request.name, version=version, **dict(change.confirmation))
 
 
 async def get_tenant(request: GetTenant, call: Call, store: Store) -> Tenant:

@@ -1,12 +1,12 @@
 from flowbus.errors import NotFound
 from flowbus.messages.base import Confirmation, Page
 from flowbus.messages.tools import (
+    ChangedTool,
     DeleteTool,
     GetTool,
     ListTools,
     PutTool,
     Tool,
-    ToolChanged,
     ToolDeclaration,
 )
 from flowbus_config import tools
@@ -17,11 +17,11 @@ from flowbus_runtime import Call, pages
 from flowbus_runtime.registry import SnapshotRegistry
 
 
-async def put_tool(request: PutTool, call: Call, store: Store) -> ToolChanged:
+async def put_tool(request: PutTool, call: Call, store: Store) -> ChangedTool:
     async with store.change(call) as change:
         await TOOLS.expect_latest(change, request.name, request.expected_version)
         version = await tools.put(change, request)
-    return ToolChanged(name=request.name, version=version, **dict(change.confirmation))
+    return ChangedTool(name=request.name, version=version, **dict(change.confirmation))
 
 
 async def get_tool(request: GetTool, call: Call, store: Store) -> Tool:

@@ -57,7 +57,7 @@ async def approvals_page(session: Session, tab: str = "") -> None:
 
 
 class _Inbox:
-    """Cards are added and removed one by one, so that a comment being typed is left alone."""
+    """Cards are added and removed one by one, so that a note being typed is left alone."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -78,7 +78,7 @@ class _Inbox:
 
     def _card(self, approval: Approval) -> Card:
         async def decide(approve: bool) -> None:
-            answer = {"approve": approve, "comment": comment.value or None}
+            answer = {"approve": approve, "note": note.value or None}
             await self._session.call(DecideApproval(approval_id=approval.approval_id, **answer))
             toast("Approved. The run goes on." if approve else "Rejected.")
 
@@ -91,8 +91,8 @@ class _Inbox:
             with facts({"Asked": approval.created_at, "Expires": approval.expires_at}), fact("Run"):
                 link(approval.run_id, f"/runs/{approval.run_id}", "link clip")
             with box("line"):
-                comment = inputs.line_input("Comment", placeholder="Comment, for the record")
-                comment.classes("grow")
+                note = inputs.line_input("Note", placeholder="Note, for the record")
+                note.classes("grow")
                 Button("Reject", partial(decide, False), "danger")
                 Button("Approve", partial(decide, True), "primary", symbol="check")
         return card
@@ -102,7 +102,7 @@ def _history(approvals: list[Approval]) -> None:
     if not approvals:
         empty("history", "No approvals yet", "Each decision is kept here, with who made it.")
         return
-    table = Table("Flow", "For", "Status", "By", "Comment|optional", "Asked")
+    table = Table("Flow", "For", "Status", "By", "Note|optional", "Asked")
     for approval in approvals:
         with table.row() as row:
             with row.cell():
@@ -110,4 +110,4 @@ def _history(approvals: list[Approval]) -> None:
             row.add(approval.tool or approval.message)
             with row.cell():
                 status(approval.status)
-            row.add(approval.decided_by, approval.comment, approval.created_at)
+            row.add(approval.decided_by, approval.note, approval.created_at)

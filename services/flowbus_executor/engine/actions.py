@@ -61,8 +61,8 @@ async def decide(execution: Execution, entry: Entry, question: Question) -> Deci
 def refusal(subject: str, decision: Decision) -> NoResult:
     if decision.status == "timed_out":
         return NoResult("approval_timed_out", f"{subject} was not approved in time")
-    comment = f": {decision.comment}" if decision.comment else ""
-    return NoResult("approval_rejected", f"{subject} was rejected by its approver{comment}")
+    note = f": {decision.note}" if decision.note else ""
+    return NoResult("approval_rejected", f"{subject} was rejected by its approver{note}")
 
 
 def _signature(entry: Entry, asked: Any) -> str:

@@ -47,12 +47,12 @@ class Approvals:
             approved=status == "approved",
             status=status,
             decided_by=row["decided_by"],
-            comment=row["comment"],
+            note=row["note"],
         )
 
     async def decide(self, request: DecideApproval, call: Call) -> Approval:
         status = "approved" if request.approve else "rejected"
-        decision = (status, call.actor, call.verified, request.comment)
+        decision = (status, call.actor, call.verified, request.note)
         row = await self._database.fetchrow(
             _SQL.decide, call.tenant, request.approval_id, *decision
         )

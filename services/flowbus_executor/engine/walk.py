@@ -113,9 +113,9 @@ class Walk:
 
     async def _search(self, step: SearchStep, frame: Frame, entry: Entry) -> Any:
         kb, query = (self._flow.render(text, frame.variables) for text in (step.kb, step.query))
-        allowed = self._flow.definition.knowledge_bases
+        allowed = self._flow.definition.kbs
         if allowed is not None and kb not in allowed:
-            raise InvalidInput(f"{kb[:128]!r} is not among the flow's knowledge_bases")
+            raise InvalidInput(f"{kb[:128]!r} is not among the flow's kbs")
         arguments = {"kb": kb, "query": query, "mode": step.mode, "top_k": step.top_k}
         entry.input = self._execution.trace.shown(arguments)
         return await actions.search(self._execution, entry, arguments)

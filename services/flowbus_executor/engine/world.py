@@ -26,7 +26,7 @@ class Decision(BaseModel):
     approved: bool
     status: str
     decided_by: str | None = None
-    comment: str | None = None
+    note: str | None = None
 
 
 class World(Protocol):

@@ -31,7 +31,7 @@ CREATE TABLE executor.approvals (
     decided_at  timestamptz,
     decided_by  text,
     verified    boolean,
-    comment     text,
+    note        text,
     PRIMARY KEY (tenant, approval_id),
     FOREIGN KEY (tenant, run_id, execution) REFERENCES executor.executions ON DELETE CASCADE
 );

@@ -28,7 +28,7 @@ WITH run AS (
     RETURNING true
 ), decided AS (
     UPDATE executor.approvals
-    SET status = $3, decided_at = now(), decided_by = $4, verified = $5, comment = $6
+    SET status = $3, decided_at = now(), decided_by = $4, verified = $5, note = $6
     WHERE (tenant, approval_id) = ($1, $2) AND status = 'pending' AND expires_at > now()
       AND EXISTS (SELECT FROM run)
     RETURNING *
@@ -36,7 +36,7 @@ WITH run AS (
     INSERT INTO executor.unaudited (tenant, approval_id, actor, verified, details)
     SELECT tenant, approval_id, decided_by, verified, json_build_object(
         'status', status, 'run_id', run_id, 'flow', flow_id, 'step', step, 'tool', tool,
-        'comment', comment, 'decided_at', decided_at
+        'note', note, 'decided_at', decided_at
     ) FROM decided
 )
 SELECT * FROM decided;
@@ -46,7 +46,7 @@ SELECT * FROM decided;
 SELECT * FROM (
     SELECT a.approval_id, a.position, a.run_id, a.execution, a.flow_id, a.step, a.message, a.tool,
            a.arguments, a.created_at, a.expires_at, a.decided_at, a.decided_by, a.verified,
-           a.comment,
+           a.note,
            CASE WHEN a.status <> 'pending' THEN a.status
                 WHEN e.finished_at < a.expires_at THEN 'cancelled'
                 WHEN a.expires_at <= now() THEN 'timed_out'
