@@ -24,8 +24,10 @@ chromium: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/flowbus demo
 
+# The tests start many processes, and each would otherwise compile the source if it may not cache it.
 test: $(INSTALLED) chromium
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m compileall -q libs services
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-live: $(INSTALLED)
 	$(BIN)/pytest --quiet -m live $(ARGS)

@@ -1,20 +1,34 @@
 """Real servers for the whole session, started by the code that `flowbus up` uses."""
 
+import gc
 import os
+from contextlib import suppress
 from uuid import uuid4
 
 import pytest
 
+from flowbus import NotFound
 from flowbus.testing import ScriptedProvider
 from flowbus_cli.stack.nats import NatsServer
 from flowbus_cli.stack.postgres import PostgresServer
 from tests.support import Deployment, add_instance
 
 _PROGRAM_SETTINGS = {"CACHE_DIR", "NATS_BIN", "POSTGRES_BIN", "OLLAMA_BIN"}
+_SLOWEST = ("tests/console/", "tests/recovery/", "tests/runs/", "tests/stack/", "tests/test_docs")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "services(*names): what `bus` needs beside config")
+    gc.set_threshold(200_000, 20, 20)  # as in a replica's own process
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest go first, so that no worker is left alone with them at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith(_SLOWEST))
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -75,12 +89,24 @@ async def own_deployment(tmp_path, postgres):
         yield own
 
 
+@pytest.fixture(scope="module")
+async def _used_tenants(deployment):
+    """They go when their file is done, since hundreds of idle ones would slow every later test."""
+    names = []
+    yield names
+    for name in names:
+        with suppress(NotFound):
+            await deployment.operator.request("tenants.delete", {"name": name})
+
+
 @pytest.fixture
-async def bus(request, deployment):
+async def bus(request, deployment, _used_tenants):
     """A client for a fresh tenant, once the services that the test is marked with are running."""
     marks = request.node.iter_markers("services")
     await deployment.need(*(name for mark in marks for name in mark.args))
-    return await deployment.tenant()
+    client = await deployment.tenant()
+    _used_tenants.append(client.tenant)
+    return client
 
 
 @pytest.fixture

@@ -19,6 +19,8 @@ def run_process(name: str, settings: S, wire: Callable[[Service[S]], Awaitable[N
     """Serve until SIGTERM or SIGINT, then drain."""
     _log_libraries_as_json()
     _allow_many_sockets()
+    # A thousand calls in flight hold this many objects, and hardly any is in a cycle.
+    gc.set_threshold(200_000, 20, 20)
     uvloop.run(_serve(name, settings, wire))
 
 
@@ -35,8 +37,6 @@ async def _serve(name: str, settings: S, wire: Callable[[Service[S]], Awaitable[
         async with running(name, settings, wire) as service:
             # What was made at start-up lives for ever; scanning it again is wasted time.
             gc.freeze()
-            # A thousand calls in flight hold this many objects, and hardly any is in a cycle.
-            gc.set_threshold(200_000, 20, 20)
             with suppress(asyncio.CancelledError):
                 await service.disconnected.wait()
                 raise Unavailable(f"NATS closed the connection: {service.nats.last_error}")

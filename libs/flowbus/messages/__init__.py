@@ -1,5 +1,6 @@
 """Everything that callers send and receive, one module per resource."""
 
+import functools
 import importlib
 import pkgutil
 from typing import Any, TypeVar
@@ -13,14 +14,15 @@ T = TypeVar("T")
 
 def operations() -> dict[str, type[Request[Any]]]:
     """The request class of every public operation, by the operation's name."""
-    return _declared(Request, "operation")
+    return dict(_declared(Request, "operation"))
 
 
 def events() -> dict[str, type[Event]]:
     """The class of every event, by its topic."""
-    return _declared(Event, "topic")
+    return dict(_declared(Event, "topic"))
 
 
+@functools.cache
 def _declared(base: type[T], attribute: str) -> dict[str, type[T]]:
     found = {
         vars(member)[attribute]: member
