@@ -16,9 +16,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 # The console's tests drive the Chromium on PATH or, where there is none, Playwright's own.
 chromium: $(INSTALLED)
-	@if command -v chromium || command -v chromium-browser; then :; \
+	@if command -v chromium-headless-shell || command -v chromium || command -v chromium-browser; then :; \
 	elif [ "$$(id -u)" = 0 ] && grep -qsx ID=debian /etc/os-release; then \
-		apt-get update -qq && apt-get install -qq --no-install-recommends chromium; \
+		apt-get update -qq && apt-get install -qq --no-install-recommends chromium-headless-shell; \
 	else $(BIN)/playwright install chromium; fi >/dev/null
 
 demo: $(INSTALLED)

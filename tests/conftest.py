@@ -56,7 +56,7 @@ def nats_url(nats_server):
 @pytest.fixture(scope="session")
 async def postgres(tmp_path_factory):
     # Tests crash processes, never the machine, so nothing needs to reach the disk.
-    settings = {"fsync": "off"}
+    settings = {"fsync": "off", "full_page_writes": "off", "autovacuum_naptime": "60s"}
     async with PostgresServer(tmp_path_factory.mktemp("postgres"), settings=settings) as server:
         yield server
 

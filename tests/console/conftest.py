@@ -21,7 +21,8 @@ async def console(deployment):
 @pytest.fixture(scope="session")
 async def browser():
     """The Chromium on PATH, or else Playwright's own. `make chromium` installs one."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    programs = map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))
+    program = next(filter(None, programs), None)
     expect.set_options(timeout=PATIENCE_MS)
     async with async_playwright() as playwright:
         chromium = await playwright.chromium.launch(executable_path=program, args=FLAGS)
