@@ -12,7 +12,7 @@ import psutil
 
 from bench.load import percentile_ms
 from bench.peers import hosting
-from bench.rig import megabytes, swap
+from bench.rig import Rig, megabytes, swap
 
 ROUNDS = 5
 ROUND_SECONDS = 3
@@ -87,20 +87,23 @@ async def scaling(rig):
 
 async def full(rig):
     """Latency with 200 tenants, 2,000 flows and a million stored runs, against an empty system."""
-    url, executor = await rig.provider(), await rig.replica()
-    bus = await rig.tenant(url, flows=10)
-    contender = await rig.contender(bus, executor)
-
-    async def latencies():
+    systems = []
+    for each in (await rig.resources.enter_async_context(Rig()), rig):
+        url, executor = await each.provider(), await each.replica()
+        bus = await each.tenant(url, flows=10)
+        contender = await each.contender(bus, executor)
         await contender.load(500, 1)
-        runs, swaps = await contender.load(1000, 1), [(await swap(bus))[0] for _ in range(200)]
-        return {"run": percentile_ms(runs, 50), "activation": percentile_ms(swaps, 50)}
-
-    empty = await latencies()
+        systems.append((bus, contender, {"run": [], "activation": []}))
     tenants = [bus.tenant] + [(await rig.tenant(url, flows=10)).tenant for _ in range(199)]
     await _store_a_million_runs(rig.deployment.database_url, tenants)
-    for what, after in (await latencies()).items():
-        figure = f"{empty[what]:.2f} ms, {after:.2f} ms ({after / empty[what]:.2f} times)"
+    # They take turns, since the machine's own speed drifts by more than is to be measured.
+    for _ in range(ROUNDS):
+        for bus, contender, seconds in systems:
+            seconds["run"] += await contender.load(200, 1)
+            seconds["activation"] += [(await swap(bus))[0] for _ in range(40)]
+    for what in ("run", "activation"):
+        empty, filled = (percentile_ms(seconds[what], 50) for _, _, seconds in systems)
+        figure = f"{empty:.2f} ms, {filled:.2f} ms ({filled / empty:.2f} times)"
         yield f"{what} p50, empty and full", figure
 
 

@@ -84,6 +84,8 @@ class Runner:
             await self._execute(record, run)
         except _Duplicate:
             return False
+        finally:
+            del run.recorded  # a cycle, which would keep the input until the next collection
         return True
 
     async def resume(self, record: Record, queued: Run | None = None) -> None:
