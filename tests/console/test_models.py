@@ -61,6 +61,23 @@ async def test_the_picker_works_by_keyboard_and_the_ring_follows_the_run(page, b
     await expect(usage.get_by_role("group", name="System prompt")).not_to_contain_text("—")
 
 
+async def test_a_menu_stays_shut_when_the_enter_that_shut_it_is_released(page, bus):
+    await publish_flow(bus)
+    await page.goto("/flows/triage/playground")
+    choices = {
+        "Model": page.get_by_role("combobox", name="Find a model"),
+        "Theme": button(page.get_by_role("group", name="Theme"), "Dark"),
+    }
+    for name, choice in choices.items():
+        opener = button(page, name)
+        await opener.press("Enter")
+        await choice.focus()
+        await page.keyboard.down("Enter")
+        await expect(opener).to_be_focused()
+        await page.keyboard.up("Enter")
+        assert await opener.get_attribute("aria-expanded") == "false"
+
+
 async def test_limits_come_from_presets_or_the_exact_number_and_reset_one_by_one(page, bus):
     async def limits():
         known = (await bus.call(GetModel(instance="cloud", model="gpt-4.1"))).capabilities

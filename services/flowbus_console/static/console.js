@@ -7,5 +7,12 @@ const flowbus = {
 
 flowbus.channel.onmessage = () => location.reload();
 
+// A button clicks as Enter goes down, and Quasar would toggle its menu again as the key comes up.
+document.addEventListener(
+  "keyup",
+  (event) => event.key === "Enter" && event.target.matches("button[aria-expanded]") && event.stopPropagation(),
+  { capture: true },
+);
+
 // A tab that nobody is looking at asks the services for nothing.
 document.addEventListener("visibilitychange", () => emitEvent("watched", !document.hidden));
