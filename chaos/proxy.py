@@ -1,6 +1,7 @@
 """A loopback TCP proxy that can be cut like a cable."""
 
 import asyncio
+import math
 from contextlib import suppress
 from typing import Self
 
@@ -15,9 +16,18 @@ class Proxy:
         self._whole = asyncio.Event()
         self._whole.set()
         self._relays: set[asyncio.Task[None]] = set()
+        self._bytes_left = math.inf
+
+    @property
+    def is_cut(self) -> bool:
+        return not self._whole.is_set()
 
     def cut(self) -> None:
         self._whole.clear()
+        self._bytes_left = math.inf
+
+    def cut_after(self, size: int) -> None:
+        self._bytes_left = size
 
     def mend(self) -> None:
         self._whole.set()
@@ -59,6 +69,9 @@ class Proxy:
                     if writer.is_closing():
                         break
                     writer.write(data)
+                    self._bytes_left -= len(data)
+                    if self._bytes_left <= 0:
+                        self.cut()
                     await writer.drain()
             await self._whole.wait()
         finally:

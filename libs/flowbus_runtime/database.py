@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -23,6 +24,7 @@ Connect = Callable[[], Awaitable["asyncpg.Connection[Row]"]]
 
 _CONNECT_WITHIN = 10.0
 _ANSWER_WITHIN = 60.0
+_RETIRE_AFTER = 60.0  # firewalls drop idle connections, and tell neither end
 _REPLAN_AFTER = 5  # a plan that was made for an empty table reads all of it, however it grows
 _PASSING_FAULTS = (
     OSError,
@@ -61,14 +63,17 @@ class Line:
     def __init__(self, connect: Connect) -> None:
         self._connect = connect
         self._connection: asyncpg.Connection[Row] | None = None
+        self._used_at = 0.0
 
-    async def fetchmany(self, query: str, arguments: Iterable[Sequence[Any]]) -> list[Row]:
-        """Run the statement with each set of arguments, in one round trip and one commit."""
+    async def fetch(self, query: str, *arguments: Any) -> list[Row]:
+        idle_since, self._used_at = self._used_at, time.monotonic()
+        if self._used_at - idle_since > _RETIRE_AFTER:
+            self.close()
         with _translated():
             if self._connection is None or self._connection.is_closed():
                 self._connection = await self._connect()
             try:
-                return await self._connection.fetchmany(query, arguments)
+                return await self._connection.fetch(query, *arguments)
             except _PASSING_FAULTS:
                 self.close()
                 raise
@@ -160,7 +165,11 @@ async def open_database(url: str, *, connections: int = 8) -> AsyncIterator[Data
         return connection
 
     pool = await asyncpg.create_pool(
-        min_size=0, max_size=connections, connect=connect, reset=_keep_session
+        min_size=0,
+        max_size=connections,
+        connect=connect,
+        reset=_keep_session,
+        max_inactive_connection_lifetime=_RETIRE_AFTER,
     )
     with closing(Database(pool, connect)) as database:
         yield database

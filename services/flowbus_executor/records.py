@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from flowbus.messages.base import JsonObject
 from flowbus.messages.results import Outcome, RunResult
@@ -168,57 +168,29 @@ class Records:
         await self._database.execute(_SQL.erase_content, *key)
 
     async def _start_all(self, records: list[Record]) -> list[bool]:
-        beginnings = [_beginning(number, record) for number, record in enumerate(records)]
-        started = [False] * len(records)
-        for number, position in await self._starting.fetchmany(_SQL.start, beginnings):
-            started[number], records[number].position = True, position
-        return started
+        rows = await self._starting.fetch(_SQL.start, records)
+        positions = {(tenant, run_id, number): place for tenant, run_id, number, place in rows}
+        for record in records:  # of two with one key, the first was inserted
+            record.position = positions.pop(record.key, 0)
+        return [record.position > 0 for record in records]
 
-    async def _finish_all(self, endings: list[tuple[Any, ...]]) -> list[bool | None]:
-        numbered = [(number, *ending) for number, ending in enumerate(endings)]
-        rows = await self._finishing.fetchmany(_SQL.finish, numbered)
-        finished = {row["number"]: row["joined"] for row in rows}
-        return [finished.get(number) for number in range(len(endings))]
-
-
-def _beginning(number: int, record: Record) -> tuple[Any, ...]:
-    return (
-        number,
-        *record.key,
-        record.flow,
-        record.fingerprint,
-        record.request,
-        record.request_id,
-        record.metadata,
-        record.conversation_id,
-        record.trace_id,
-        record.retain_content,
-        record.revision,
-        record.plan,
-        record.flow_version,
-        record.prompt_versions,
-        record.arm,
-        record.status,
-        record.message,
-        record.carrier,
-        record.deliveries,
-        record.queued_at,
-        record.outcome,
-        record.verdict,
-    )
+    async def _finish_all(self, endings: list[JsonObject]) -> list[bool | None]:
+        rows = await self._finishing.fetch(_SQL.finish, endings, len(endings))
+        finished = {row["ordinality"]: row["joined"] for row in rows}
+        return [finished.get(number) for number in range(1, len(endings) + 1)]
 
 
-def _ending(key: RunKey, outcome: Outcome, steps: list[JsonObject]) -> tuple[Any, ...]:
-    return (
-        *key,
-        outcome,
-        steps,
-        outcome.verdict,
-        outcome.error and outcome.error.code,
-        outcome.served_instance,
-        outcome.served_model,
-        outcome.attempts,
-        outcome.usage.input_tokens,
-        outcome.usage.output_tokens,
-        outcome.usage.cost_usd,
-    )
+def _ending(key: RunKey, outcome: Outcome, steps: list[JsonObject]) -> JsonObject:
+    return {
+        **key._asdict(),
+        "outcome": outcome,
+        "steps": steps,
+        "verdict": outcome.verdict,
+        "error_code": outcome.error and outcome.error.code,
+        "served_instance": outcome.served_instance,
+        "served_model": outcome.served_model,
+        "attempts": outcome.attempts,
+        "input_tokens": outcome.usage.input_tokens,
+        "output_tokens": outcome.usage.output_tokens,
+        "cost_usd": outcome.usage.cost_usd,
+    }

@@ -83,6 +83,7 @@ class Runner:
         try:
             await self._execute(record, run)
         except _Duplicate:
+            run.steps, run.progress = None, {}  # it may begin again, as the next execution
             return False
         finally:
             del run.recorded  # a cycle, which would keep the input until the next collection

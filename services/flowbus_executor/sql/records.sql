@@ -2,28 +2,37 @@
 -- replica that is paused holds no lock.
 
 -- name: start
--- This and `finish` are sent in batches. $1 says which of the batch a returned row belongs to.
+-- This and `finish` take a batch as one value. With a statement for each row, a replica that is cut
+-- off halfway would keep the first rows locked.
 INSERT INTO executor.executions (
     tenant, run_id, execution, flow, fingerprint, request, request_id, metadata, conversation_id,
     trace_id, retain_content, revision, plan, flow_version, prompt_versions, arm, status, message,
     carrier, deliveries, queued_at, outcome, verdict, error_code, finished_at
 )
-VALUES (
-    $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $23::json #>> '{error,code}', CASE WHEN $18 = 'done' THEN now() END
-)
+SELECT tenant, run_id, execution, flow, fingerprint, request, request_id, metadata, conversation_id,
+       trace_id, retain_content, revision, plan, flow_version, prompt_versions, arm, status, message,
+       carrier, deliveries, queued_at, outcome, verdict, outcome #>> '{error,code}',
+       CASE WHEN status = 'done' THEN now() END
+FROM json_populate_recordset(NULL::executor.executions, $1)
 ON CONFLICT DO NOTHING
-RETURNING $1::integer AS number, position;
+RETURNING tenant, run_id, execution, position;
 
 -- name: finish
 -- The first outcome stands, whoever brings it. A run that is ended while it waits has no message
 -- in the queue, so it is woken: that publishes its result even if whoever ended it dies now.
-UPDATE executor.executions
-SET status = 'done', finished_at = now(), outcome = $5, steps = $6, verdict = $7, error_code = $8,
-    served_instance = $9, served_model = $10, attempts = $11, input_tokens = $12,
-    output_tokens = $13, cost_usd = $14, wake_at = CASE WHEN status = 'waiting' THEN now() END
-WHERE (tenant, run_id, execution) = ($2, $3, $4) AND status <> 'done'
-RETURNING $1::integer AS number, joined;
+UPDATE executor.executions e
+SET status = 'done', finished_at = now(), outcome = f.outcome, steps = f.steps,
+    verdict = f.verdict, error_code = f.error_code, served_instance = f.served_instance,
+    served_model = f.served_model, attempts = f.attempts, input_tokens = f.input_tokens,
+    output_tokens = f.output_tokens, cost_usd = f.cost_usd,
+    wake_at = CASE WHEN e.status = 'waiting' THEN now() END
+FROM (
+    -- The limit cuts nothing. Without it the planner expects 100 rows, and scans a small table.
+    SELECT * FROM json_populate_recordset(NULL::executor.executions, $1) WITH ORDINALITY
+    LIMIT (SELECT $2::integer)
+) f
+WHERE (e.tenant, e.run_id, e.execution) = (f.tenant, f.run_id, f.execution) AND e.status <> 'done'
+RETURNING f.ordinality, e.joined;
 
 -- name: get
 SELECT * FROM executor.executions WHERE (tenant, run_id, execution) = ($1, $2, $3);
