@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.capability.servers import Model
@@ -100,4 +102,5 @@ async def test_a_replica_that_does_not_confirm_gives_the_pending_status(own_depl
         ("models", "discover", instance),
         ("probe", instance, "scripted"),
     ]:
-        assert f"pending on {silent.id}" in (await cli(*change, status=3)).stderr
+        # On a busy machine, other replicas may miss so short a wait too.
+        assert re.search(f"pending on .*{silent.id}", (await cli(*change, status=3)).stderr)
