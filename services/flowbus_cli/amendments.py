@@ -14,14 +14,10 @@ Unset = Annotated[
 ]
 
 
-async def amended(
-    bus: Client,
-    lookup: Request[Any],
-    definition: type[Strict],
-    given: Mapping[str, Any],
-    unset: list[str] | None,
+async def kept_fields(
+    bus: Client, lookup: Request[Any], definition: type[Strict], unset: list[str] | None
 ) -> JsonObject:
-    """The stored fields of `definition`, less those `unset`, under those `given` that aren't None.
+    """The stored fields of `definition`, less those `unset`.
 
     Their `expected_version` is the one that was read, so a change made meanwhile is not undone.
     """
@@ -33,8 +29,10 @@ async def amended(
     try:
         stored = await bus.call(lookup)
     except NotFound:
-        kept = {"expected_version": 0}
-    else:
-        names = {name for name in fields if name.replace("_", "-") not in dropped}
-        kept = stored.model_dump(include=names) | {"expected_version": stored.version}
+        return {"expected_version": 0}
+    names = {name for name in fields if name.replace("_", "-") not in dropped}
+    return stored.model_dump(include=names) | {"expected_version": stored.version}
+
+
+def amended(kept: JsonObject, given: Mapping[str, Any]) -> JsonObject:
     return kept | {name: value for name, value in given.items() if value is not None}

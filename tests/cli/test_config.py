@@ -52,6 +52,22 @@ async def test_an_instances_key_comes_from_a_variable_and_is_kept(bus, quick_cli
     assert "is empty" in (await quick_cli(*put, "--api-key-file", "-", status=1)).stderr
 
 
+async def test_a_new_type_inherits_no_address_options_or_key(bus, quick_cli, provider):
+    options = {"protocol": "openai_responses"}
+    await add_instance(bus, provider, "mine", type="openai", api_key="sk-old", options=options)
+    put = ("instances", "put", "mine", "--type")
+    assert "api_key again" in (await quick_cli(*put, "anthropic", status=1)).stderr
+
+    done = await quick_cli(*put, "anthropic", "--api-key-env", "KEY", env={"KEY": "sk-new"})
+    saved = await bus.request("instances.get", {"name": "mine"})
+    assert (saved["base_url"], saved["options"]) == (None, {})
+    assert "--base-url and --options" in done.stderr
+
+    done = await quick_cli(*put, "ollama", "--base-url", provider.url, "--no-api-key")
+    assert (await bus.request("instances.get", {"name": "mine"}))["base_url"] == provider.url
+    assert done.stderr == ""
+
+
 async def test_put_keeps_what_is_not_given_until_it_is_unset(bus, quick_cli, provider):
     put = ("instances", "put", "mine")
     assert "type is required" in (await quick_cli(*put, status=1)).stderr

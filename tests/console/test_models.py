@@ -5,7 +5,7 @@ from playwright.async_api import expect
 
 from flowbus.messages.models import Discover, GetModel
 from flowbus.testing import Reply
-from tests.console.browser import button, card, field, finish, row
+from tests.console.browser import button, card, choose, field, finish, row
 from tests.support import add_instance, publish_flow
 
 pytestmark = pytest.mark.services("executor", "capability")
@@ -22,6 +22,18 @@ async def _instances(bus, provider):
         provider.models = models
         await add_instance(bus, provider, name, type=type, api_key="k")
         await bus.call(Discover(instance=name))
+
+
+async def test_a_new_type_inherits_no_address_or_options(page, bus, provider):
+    await add_instance(bus, provider, "cloud", type="openai", options={"max_retries": 0})
+    await page.goto("/models")
+    await button(card(page, "cloud"), "Edit instance").click()
+    await choose(page, "Type", "anthropic")
+    await expect(field(page, "Address")).to_have_value("")
+    await page.get_by_label("API key").fill("sk-new")
+    await finish(page, "Save")
+    saved = await bus.request("instances.get", {"name": "cloud"})
+    assert (saved["type"], saved["base_url"], saved["options"]) == ("anthropic", None, {})
 
 
 async def test_the_picker_works_by_keyboard_and_the_ring_follows_the_run(page, bus, provider):

@@ -53,7 +53,8 @@ class PutInstance(
         None,
         max_length=8192,
         repr=False,
-        description="If left out it is kept, unless the address changes. Null removes it.",
+        description="Null removes it. If left out it is kept, and a new type or address "
+        "is refused.",
     )
     expected_version: ExpectedVersion = None
 

@@ -16,7 +16,7 @@ from flowbus.messages.budgets import (
     ListBudgets,
     PutBudget,
 )
-from flowbus_cli.amendments import Unset, amended
+from flowbus_cli.amendments import Unset, amended, kept_fields
 from flowbus_cli.client import client_command, collect
 from flowbus_cli.output import Output
 
@@ -63,7 +63,8 @@ async def put(
         "allow_unpriced": allow_unpriced,
         "max_wait_seconds": max_wait_seconds,
     }
-    fields = await amended(bus, GetBudget(instance=instance), BudgetLimits, given, unset)
+    kept = await kept_fields(bus, GetBudget(instance=instance), BudgetLimits, unset)
+    fields = amended(kept, given)
     budget = await bus.call(PutBudget(instance=instance, **fields))
     out.data(budget)
     out.table(["budget", "limit", "allowed"], _limits(budget))

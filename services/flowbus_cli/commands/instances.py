@@ -12,14 +12,16 @@ from flowbus.messages.instances import (
     ListInstances,
     PutInstance,
 )
-from flowbus_cli.amendments import Unset, amended
+from flowbus_cli.amendments import Unset, amended, kept_fields
 from flowbus_cli.arguments import KeyFile, KeyVariable, NoKey, json_object, key_field
 from flowbus_cli.client import Expected, client_command, collect
-from flowbus_cli.output import Output
+from flowbus_cli.output import Output, warn
 
 app = typer.Typer()
 
 Name = Annotated[str, typer.Argument(help="The instance's name.")]
+
+_OF_A_TYPE = {"base_url": "--base-url", "options": "--options"}
 
 
 @app.command("list")
@@ -65,7 +67,10 @@ async def put(
     unset: Unset = None,
     expected_version: Expected = None,
 ) -> None:
-    """Create an instance, or change the settings that are given. A new address drops its key.
+    """Create an instance, or change the settings that are given.
+
+    A new --type keeps neither the old address nor the old options. A stored key never follows to a
+    new type or address: give a key again, or --no-api-key.
 
     For example: flowbus instances put openai --type openai --api-key-env OPENAI_API_KEY
     """
@@ -79,8 +84,14 @@ async def put(
         "expected_version": expected_version,
     }
     key = key_field(api_key_env, api_key_file, no_api_key)
-    fields = await amended(bus, GetInstance(name=name), InstanceDefinition, given, unset)
-    changed = await bus.call(PutInstance(**fields, **key))
+    kept = await kept_fields(bus, GetInstance(name=name), InstanceDefinition, unset)
+    # Or the new provider's key would be sent to the old one's host.
+    retyped = kind not in (None, kept.get("type"))
+    dropped = [it for it in _OF_A_TYPE if retyped and kept.pop(it, None) and given[it] is None]
+    changed = await bus.call(PutInstance(**amended(kept, given), **key))
+    if dropped:
+        flags = " and ".join(_OF_A_TYPE[it] for it in dropped)
+        warn(f"Dropped the {flags} that {name} had as type {kept['type']}.")
     out.data(changed)
     out.line(f"Saved the instance {name}, version {changed.version}.")
     out.confirmation(changed)

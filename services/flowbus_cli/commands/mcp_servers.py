@@ -12,7 +12,7 @@ from flowbus.messages.tools import (
     McpServerDefinition,
     PutMcpServer,
 )
-from flowbus_cli.amendments import Unset, amended
+from flowbus_cli.amendments import Unset, amended, kept_fields
 from flowbus_cli.arguments import KeyFile, KeyVariable, NoKey, key_field
 from flowbus_cli.client import Expected, client_command, collect
 from flowbus_cli.declarations import Class, PathArguments, TimeoutSeconds, UrlArguments
@@ -65,8 +65,9 @@ async def put(
 ) -> None:
     """Add a server or change the settings that are given, and list its tools.
 
-    A new address drops its key. A --permission-class stands for all of its tools, in place of what
-    each says of itself.
+    A stored key never follows to a new address: give a key again, or --no-api-key.
+
+    A --permission-class stands for all of its tools, in place of what each says of itself.
     """
     given = {
         "name": name,
@@ -77,7 +78,8 @@ async def put(
         "expected_version": expected_version,
     }
     key = key_field(api_key_env, api_key_file, no_api_key)
-    fields = await amended(bus, GetMcpServer(name=name), McpServerDefinition, given, unset)
+    kept = await kept_fields(bus, GetMcpServer(name=name), McpServerDefinition, unset)
+    fields = amended(kept, given)
     if url or program:
         fields |= {"url": url, "program": program}
     await _save(bus, out, PutMcpServer(**fields, **key))

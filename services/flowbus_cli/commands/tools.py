@@ -6,7 +6,7 @@ import typer
 
 from flowbus import Client
 from flowbus.messages.tools import DeleteTool, GetTool, ListTools, PutTool, ToolDefinition
-from flowbus_cli.amendments import Unset, amended
+from flowbus_cli.amendments import Unset, amended, kept_fields
 from flowbus_cli.arguments import JSON_HELP, json_object
 from flowbus_cli.client import Expected, client_command, collect
 from flowbus_cli.declarations import Class, PathArguments, TimeoutSeconds, UrlArguments
@@ -72,7 +72,8 @@ async def put(
         "timeout_seconds": timeout_seconds,
         "expected_version": expected_version,
     }
-    fields = await amended(bus, GetTool(name=name), ToolDefinition, given, unset)
+    kept = await kept_fields(bus, GetTool(name=name), ToolDefinition, unset)
+    fields = amended(kept, given)
     changed = await bus.call(PutTool(**fields))
     out.data(changed)
     out.line(f"Saved the tool {name}, version {changed.version}.")

@@ -18,7 +18,7 @@ from flowbus_console.widgets import inputs
 from flowbus_console.widgets.actions import Button, Dialog, confirm, toast
 from flowbus_console.widgets.confirmations import confirmed
 from flowbus_console.widgets.families import family_mark
-from flowbus_console.widgets.forms import Field, Form
+from flowbus_console.widgets.forms import Field, Form, json_input
 from flowbus_console.widgets.layout import (
     Card,
     badge,
@@ -158,17 +158,27 @@ async def edit_instance(session: Session, instance: Instance | None = None) -> N
         await confirmed(session, request, f"Saved {request.name}")
 
     def address(field: Field) -> None:
-        entries.append(inputs.line_input(field.label, field.value or "", field.set))
+        entries[field.name] = inputs.line_input(field.label, field.value or "", field.set)
         suggest()
+
+    def options(field: Field) -> None:
+        entries[field.name] = json_input(field)
+
+    def retype(field: Field, kind: str) -> None:
+        """Drop what was saved for the old type, or the new one's key would go to the old host."""
+        field.set(kind)
+        for name, entry in entries.items():
+            if value.get(name) == saved.get(name):
+                entry.set_value("")
 
     def suggest() -> None:
         usual = addresses.get(value["type"])
-        set_attributes(entries[0], placeholder=usual or "https://…")
+        set_attributes(entries["base_url"], placeholder=usual or "https://…")
 
     addresses = {each.name: each.base_url for each in await session.all(ListProviders())}
     saved = instance.model_dump(include=_EDITED) if instance else {"type": next(iter(addresses))}
     value: JsonObject = {name: each for name, each in saved.items() if each}
-    offers, entries = await load_offers(session), list[ui.input]()
+    offers, entries = await load_offers(session), dict[str, ui.input]()
     dialog = Dialog(f"Edit {instance.name}" if instance else "Add an instance")
     with dialog.body:
         form = Form(
@@ -177,9 +187,10 @@ async def edit_instance(session: Session, instance: Instance | None = None) -> N
             suggest,
             widgets={
                 "type": lambda field: inputs.choice(
-                    "Type", list(addresses), field.value, field.set
+                    "Type", list(addresses), field.value, partial(retype, field)
                 ),
                 "base_url": address,
+                "options": options,
                 "api_key": partial(_key, bool(instance and instance.has_key)),
                 "fallback_model": partial(_fallback, offers),
             },

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from nicegui import ui
+
 from flowbus._internal import wire
 from flowbus.errors import BadRequest
 from flowbus.messages.base import JsonObject
@@ -201,10 +203,11 @@ def type_of(schema: JsonObject) -> str:
     return kinds[0] if len(kinds) == 1 and isinstance(kinds[0], str) else ""
 
 
-def json_input(field: Field) -> None:
+def json_input(field: Field) -> ui.textarea:
     shown = formats.pretty(field.value) if field.name in field.owner else ""
     entry = inputs.text_input(field.label, shown, field.set_parsed, classes="mono")
     set_attributes(entry, placeholder="JSON")
+    return entry
 
 
 def _string(field: Field) -> None:
