@@ -25,6 +25,7 @@ from flowbus_flows.graph import Graph
 from flowbus_flows.plans import Plan, engine_prompts, matching, reference, strings
 from flowbus_flows.prepared import PreparedCall, PreparedFlow, PreparedTool, including
 from flowbus_flows.schemas import Schema, declared_members, unknown_member
+from flowbus_flows.spelling import check_spelling
 from flowbus_flows.templates import Template, compile_template
 
 Scope = dict[str, Any]
@@ -48,6 +49,7 @@ class _Preparation:
         self._prompts = {key: prompt.content for key, prompt in plan.prompts.items()}
         self._outputs: dict[str, Any] = {}
         with about("input_schema"):
+            check_spelling(definition.input_schema)
             input_schema = Schema(definition.input_schema)
             if "object" not in definition.input_schema.get("type", "object"):
                 raise FlowError("an input is always an object, so its type must be object")
@@ -197,6 +199,7 @@ class _Preparation:
         if document is None:
             return None
         with about("output_schema"):
+            check_spelling(document)
             schema = Schema(document)
             self._check_reads([source.split(".") for source in schema.enum_sources], {})
         return schema

@@ -8,6 +8,7 @@ from flowbus_config.versions import Versions, content_hash
 from flowbus_flows import Schema
 from flowbus_flows.errors import about
 from flowbus_flows.schemas import declared_members
+from flowbus_flows.spelling import check_spelling
 from flowbus_runtime.entries import ToolEntry
 
 TOOLS = Versions("tool")
@@ -35,6 +36,7 @@ async def delete(change: Change, name: str) -> None:
 
 def _check(tool: ToolDefinition) -> None:
     with about(f"tool {tool.name}: input_schema"):
+        check_spelling(tool.input_schema)
         Schema(tool.input_schema)
     if "object" not in tool.input_schema.get("type", "object"):
         raise BadRequest(f"tool {tool.name}: its input_schema must have the type object")

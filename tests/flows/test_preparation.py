@@ -76,6 +76,11 @@ def test_an_open_input_can_supply_any_variable(schema):
         ({"prompts": {"p": "", "engine.repair": "{{ ticket }}"}}, "engine.repair: it uses ticket"),
         ({"output_schema": {"x-enum-from": "tag"}}, "output_schema: it uses tag"),
         ({"input_schema": {"type": "string"}}, "always an object"),
+        ({"input_schema": {"requried": ["a"]}}, "input_schema: requried .*did you mean required"),
+        ({"output_schema": {"properties": {"a": {"enmu": [1]}}}}, "properties.a.enmu .*mean enum"),
+        ({"output_schema": {"items": {"max_length": 1}}}, "items.max_length .*mean maxLength"),
+        ({"output_schema": {"x-enum-form": "tags"}}, "did you mean x-enum-from"),
+        ({"output_schema": {"anyOf": [{"type": "str"}]}}, "anyOf.type takes string, number"),
         ({"tools": ["gone"]}, "unknown tool gone"),
         ({"guard": {"prompt": "gone"}}, "guard: .*'gone'"),
         ({"skills": [{"prompt": "gone", "description": "x"}]}, "skill gone"),
@@ -86,6 +91,18 @@ def test_a_broken_flow_is_named_with_its_cause(fields, cause):
     sound = {"system_prompt_template": '{% include "p" %}', "prompts": {"p": ""}}
     with pytest.raises(FlowError, match=f"^flow triage: .*{cause}"):
         prepare(plan_of(**sound | fields))
+
+
+def test_annotations_and_fields_are_not_taken_for_misspelt_keywords():
+    schema = {
+        **dict.fromkeys(("title", "description", "format", "$comment", "note", "x-type"), "a"),
+        **dict.fromkeys(("deprecated", "readOnly", "writeOnly", "nullable"), False),
+        **{key: {"enmu": 1} for key in ("default", "example", "const")},
+        "dependentRequired": {"typ": ["enmu"]},
+        "properties": {"enmu": {}, "type": {}},
+    }
+    flow = prepare(plan_of(system_prompt_template="Hi", output_schema=schema))
+    assert flow.output_schema.errors({"enmu": 1}) == []
 
 
 HELPER = {"name": "x", "purpose": "Helps", "system_prompt_template": "Hi"}
