@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 import nats.js.errors
 from nats.js import JetStreamContext, api
 
-from flowbus._internal import subjects
+from flowbus._internal import subjects, wire
 from flowbus._internal.connection import translated
 from flowbus.errors import NotFound
 from flowbus.messages.base import Done, Page
@@ -37,27 +37,22 @@ async def bury(jetstream: JetStreamContext, delivery: Delivery, reason: str) -> 
         "Flowbus-Deliveries": str(delivery.attempt),
         "Flowbus-Failed-At": datetime.now(UTC).isoformat(),
     }
-    subject = dead_letter_subject(delivery.tenant, delivery.queue)
+    name = wire.salvage(delivery.data).get("name")
+    name = name if isinstance(name, str) else ""
+    subject = dead_letter_subject(delivery.tenant, delivery.queue, delivery.target, name)
     with translated("storing a dead letter"):
         # Past the size limit a body is refused anyway, and it would leave no room for headers.
         await jetstream.publish(subject, delivery.data[: 2**20 - 4096], headers=headers)
 
 
 async def discard_where(
-    jetstream: JetStreamContext,
-    tenant: str,
-    queue: subjects.Queue,
-    target: str,
-    is_void: Callable[[tuple[int, int], bytes], bool],
+    jetstream: JetStreamContext, subject: str, is_void: Callable[[int, int], bool]
 ) -> None:
-    """Delete those of a target's letters that `is_void` picks by their first place and body."""
+    """Delete those of a subject's letters that `is_void` picks by their first place."""
     sequence = 0
-    while stored := await _from(jetstream, tenant, sequence + 1, queue):
+    while stored := await _from(jetstream, subject, sequence + 1):
         sequence, headers = stored.seq or 0, stored.headers or {}
-        queued_at, number = map(int, headers[FIRST_PLACE_HEADER].split("-"))
-        if unquote(headers["Flowbus-Target"]) == target and is_void(
-            (queued_at, number), stored.data or b""
-        ):
+        if is_void(*map(int, headers[FIRST_PLACE_HEADER].split("-"))):
             await _discard(jetstream, sequence)
 
 
@@ -65,7 +60,8 @@ async def list_letters(
     request: ListDeadLetters, call: Call, jetstream: JetStreamContext
 ) -> Page[DeadLetter]:
     items, last = list[DeadLetter](), max(0, pages.after(request.cursor, 0))
-    while len(items) <= request.limit and (stored := await _from(jetstream, call.tenant, last + 1)):
+    subject = dead_letter_subject(call.tenant)
+    while len(items) <= request.limit and (stored := await _from(jetstream, subject, last + 1)):
         items.append(_describe(stored))
         last = items[-1].dead_letter_id
     return pages.page(items, request.limit, (it.dead_letter_id for it in items))
@@ -101,18 +97,17 @@ async def _discard(jetstream: JetStreamContext, sequence: int) -> Done:
 
 
 async def _find(jetstream: JetStreamContext, tenant: str, sequence: int) -> api.RawStreamMsg:
-    stored = await _from(jetstream, tenant, sequence)
+    stored = await _from(jetstream, dead_letter_subject(tenant), sequence)
     if stored is None or stored.seq != sequence:
         raise NotFound(f"there is no dead letter {sequence}; see dead_letters.list")
     return stored
 
 
 async def _from(
-    jetstream: JetStreamContext, tenant: str, sequence: int, queue: str = "*"
+    jetstream: JetStreamContext, subject: str, sequence: int
 ) -> api.RawStreamMsg | None:
-    """The tenant's first dead letter at or after `sequence`."""
+    """The subject's first dead letter at or after `sequence`."""
     with translated("reading dead letters"), suppress(nats.js.errors.NotFoundError):
-        subject = dead_letter_subject(tenant, queue)
         return await jetstream.get_msg(DEAD_LETTERS, max(sequence, 1), subject, next=True)
     return None
 
@@ -121,7 +116,7 @@ def _describe(stored: api.RawStreamMsg) -> DeadLetter:
     headers, body = stored.headers or {}, stored.data or b""
     return DeadLetter(
         dead_letter_id=stored.seq or 0,
-        queue=(stored.subject or "").rpartition(".")[2],
+        queue=(stored.subject or "").split(".")[-3],
         target=unquote(headers["Flowbus-Target"]),
         reason=unquote(headers["Flowbus-Reason"]),
         deliveries=int(headers["Flowbus-Deliveries"]),

@@ -38,8 +38,13 @@ class Depth:
     in_flight: int
 
 
-def dead_letter_subject(tenant: str, queue: str = "*") -> str:
-    return f"flowbus.system.dead.{tenant}.{queue}"
+def dead_letter_subject(
+    tenant: str, queue: str = "*", target: str | None = None, name: str | None = None
+) -> str:
+    """Ends in digests of the flow or knowledge base and of the document's name, which may be any
+    text. A delete then finds its letters without reading the others. None matches all."""
+    digests = ("*" if text is None else wire.digest(text)[:32] for text in (target, name))
+    return f"flowbus.system.dead.{tenant}.{queue}.{'.'.join(digests)}"
 
 
 def objects_stream(tenant: str) -> str:

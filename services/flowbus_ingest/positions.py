@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from nats.js import JetStreamContext, api
 
-from flowbus._internal import subjects, wire
+from flowbus._internal import subjects
 from flowbus._internal.connection import translated
 from flowbus_runtime import dead_letters
 from flowbus_runtime.delivery import Delivery
+from flowbus_runtime.streams import dead_letter_subject
 
 
 class Position(NamedTuple):
@@ -47,11 +48,11 @@ class Queue:
     ) -> None:
         """Remove the dead letters that a delete has cancelled, since they hold its text."""
 
-        def is_cancelled(place: tuple[int, int], body: bytes) -> bool:
-            is_named = name is None or wire.salvage(body).get("name") == name
-            return is_named and not _position(until.stream, *place).follows(until)
+        def is_cancelled(queued_at: int, sequence: int) -> bool:
+            return not _position(until.stream, queued_at, sequence).follows(until)
 
-        await dead_letters.discard_where(self.jetstream, tenant, "ingest", kb, is_cancelled)
+        subject = dead_letter_subject(tenant, "ingest", kb, name)
+        await dead_letters.discard_where(self.jetstream, subject, is_cancelled)
 
     async def _info(self, tenant: str, subject: str | None = None) -> api.StreamInfo:
         with translated("reading the ingest queue"):
