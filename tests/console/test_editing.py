@@ -7,6 +7,7 @@ from flowbus.messages.flows import GetFlow
 from flowbus.messages.prompts import ActivatePrompt, GetPrompt, PutPrompt
 from flowbus.messages.runs import ListRuns
 from flowbus_flows.files import parse_yaml
+from flowbus_runtime.database import open_database
 from tests.console.browser import (
     button,
     card,
@@ -46,6 +47,22 @@ async def test_a_prompt_saved_over_a_colleagues_shows_the_conflict(page, bus):
     assert (await bus.call(GetPrompt(key="tone"))).content == "Be mine 😀"
     await button(page, "Roll back").click()
     await expect(page.get_by_text("v1 active")).to_be_visible()
+
+
+async def test_a_slow_change_leaves_alone_the_page_that_the_user_moved_to(page, bus, deployment):
+    await bus.call(PutPrompt(key="tone", content="Be brief."))
+    await bus.call(ActivatePrompt(key="tone", version=1))
+    await page.goto("/prompts/tone")
+    async with open_database(deployment.database_url) as database, database.transaction() as slow:
+        await slow.execute("LOCK config.audit IN EXCLUSIVE MODE")
+        await button(page, "Deactivate").click()
+        await page.get_by_role("navigation").get_by_role("link", name="Prompts").first.click()
+        drawn = await button(page, "New prompt").element_handle()
+
+    await expect(page.get_by_role("status", name="Deactivated")).to_contain_text("Deactivated")
+    await button(page, "New prompt").click()
+    await expect(page.get_by_role("dialog")).to_be_visible()
+    assert await drawn.evaluate("element => element.isConnected")
 
 
 async def test_a_flows_errors_are_shown_in_place_and_so_is_a_conflict(page, bus):

@@ -129,7 +129,7 @@ def _actions(session: Session, prompt: Prompt) -> None:
 
     async def change(kind: type[RollBackPrompt | DeactivatePrompt], title: str) -> None:
         await confirmed(session, kind(key=key, expected_version=active), title)
-        await redraw_page()
+        await redraw_page(f"/prompts/{key}")
 
     async def delete() -> None:
         request = DeletePrompt(key=key, expected_version=prompt.latest_version)
@@ -233,7 +233,7 @@ class _Editor:
             await _activate(self._session, self._key, version, self._seen.active_version)
         else:
             toast(f"Saved as v{version}. It is not active yet.")
-        await redraw_page()
+        await redraw_page(f"/prompts/{self._key}")
 
     async def _show_conflict(self, conflict: Conflict, activate: bool) -> None:
         now = await self._session.find(GetPrompt(key=self._key))

@@ -95,7 +95,7 @@ class Draft:
             else:
                 toast(f"Saved as draft v{version}.")
         finally:
-            await redraw_page()
+            await redraw_page(f"/flows/{self.name}")
 
     async def _is_sound(self, definition: JsonObject, *, thoroughly: bool) -> bool:
         """A draft need only be well formed. What is to be published must be able to run."""

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from typing import cast
+from urllib.parse import urlsplit
 
 from nicegui import Client, ui
 from pydantic import BaseModel, ValidationError
@@ -33,8 +34,11 @@ def toast(message: str, tone: str = "good") -> None:
     ui.notify(shown, position="bottom", classes=f"toast {tone}", timeout=seconds * 1000)
 
 
-async def redraw_page() -> None:
-    await ui.context.client.sub_pages_router.refresh()
+async def redraw_page(under: str = "") -> None:
+    """Leave the page alone if the user, during a slow change, has moved away from `under`."""
+    router = ui.context.client.sub_pages_router
+    if f"{urlsplit(router.current_path).path}/".startswith(f"{under}/"):
+        await router.refresh()
 
 
 def next_wake(client: Client) -> asyncio.Event:
