@@ -3,9 +3,10 @@ import time
 
 import pytest
 
+from flowbus.messages.usage import GetUsage
 from flowbus.testing import Fault, Reply
 from tests.gateway.clients import api_client, make_key, ok, problem, publish, start_gateway
-from tests.support import add_instance, publish_flow
+from tests.support import add_instance, eventually, publish_flow
 
 pytestmark = pytest.mark.services("executor")
 
@@ -134,6 +135,11 @@ async def test_a_spent_budget_is_a_429_until_it_renews(api, bus, run, provider):
     await add_instance(bus, provider, options={"catalog": "openai"})
     provider.queue(Reply('{"label": "dear"}', input_tokens=10, output_tokens=100_000))
     ok(await run(model="gpt-4o"))
+
+    async def is_booked():
+        return (await bus.call(GetUsage())).total.calls == 1
+
+    await eventually(is_booked)
     ok(await api.put("/budgets", json={"usd_per_day": 1}))
     refused = await run(model="gpt-4o")
     assert problem(refused, 429)["code"] == "budget_exceeded"
