@@ -9,6 +9,9 @@ class Refused(Exception):
         self.code = code
         self.message = message
 
+    def __str__(self) -> str:
+        return self.message
+
 
 class NotSetUp(Refused):
     """The document is fine, but the deployment must be put right before it can be indexed."""

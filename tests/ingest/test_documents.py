@@ -139,6 +139,14 @@ async def test_a_wrong_key_is_put_right_without_sending_the_file_again(shelf, bu
     assert (await shelf.drained())["documents"] == {"queued": 0, "ready": 1, "failed": 0}
 
 
+async def test_a_model_whose_vectors_change_size_is_named_as_the_cause(shelf, provider):
+    await shelf.add("a.md", "Otters swim.")
+    provider.embed = lambda text: [1.0, 0.0]
+    failed = await shelf.add("b.md", "Herons wade.", expect="failed")
+    assert failed["error"]["code"] == "embedding_changed"
+    assert failed["error"]["message"].startswith("the model now gives")
+
+
 async def test_a_delete_takes_dead_letters_with_it(shelf, bus, provider):
     async def buried():
         return sorted(json.loads(each["preview"])["name"] for each in await shelf.dead_letters())

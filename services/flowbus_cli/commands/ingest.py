@@ -41,7 +41,8 @@ async def command(
     prefix: Annotated[str, typer.Option(help="Goes before each name, as in `hr/`.")] = "",
     metadata: Annotated[str, typer.Option(help=f"For filters. {JSON_HELP}")] = "{}",
     encoding: Annotated[
-        str | None, typer.Option(help="Of text files that aren't UTF-8, such as gb18030.")
+        str | None,
+        typer.Option(help="Of every text file without a byte order mark; by default UTF-8."),
     ] = None,
 ) -> None:
     found, values = find_files(paths), json_object(metadata, "--metadata")

@@ -16,7 +16,7 @@ _MAX_HEADING = 200
 _DELIMITERS = "\t;|,"  # the first wins a tie, since cells hold commas more often than the others
 _STATED_DELIMITER = re.compile(r"sep=([\t;,|])\n")
 _SAMPLE = 2**18
-_NOT_TEXT = "If it isn't text, give its `format`"
+_NOT_TEXT = "If it isn't text, give its name the right suffix, or give its `format`"
 _FRONT_MATTER = re.compile(r"---\n\w[\w -]*:.*?\n---\n", re.DOTALL)
 
 
@@ -31,7 +31,8 @@ def decode(data: bytes, encoding: str | None) -> str:
         raise Refused(
             "undecodable",
             f"this is not {error.encoding} text (bad byte at offset {error.start}); save it as "
-            f"UTF-8, or give its `encoding`, such as windows-1252 or gb18030. {_NOT_TEXT}",
+            "UTF-8, or give its `encoding` (--encoding), such as windows-1252 or gb18030. "
+            + _NOT_TEXT,
         ) from error
     if "\x00" in text:  # which PostgreSQL can't store
         raise Refused(
