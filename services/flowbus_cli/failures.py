@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from flowbus import BadRequest, FlowbusError
 from flowbus._internal import wire
+from flowbus_cli.advice import with_commands
 from flowbus_cli.output import FAILED, Output, warn
 
 _AS_JSON = "flowbus.json"
@@ -24,7 +25,7 @@ def report(ctx: typer.Context, error: Exception) -> NoReturn:
     reason = {"reason": failure.reason} if failure.reason else {}
     out = Output(json=ctx.meta.get(_AS_JSON, False))
     out.data({"error": {"code": failure.code, "message": failure.message, **reason}})
-    warn(f"error: {failure.message}")
+    warn(f"error: {with_commands(failure.message)}")
     raise typer.Exit(FAILED)
 
 

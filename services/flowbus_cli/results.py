@@ -4,6 +4,7 @@ import typer
 
 from flowbus import RunResult
 from flowbus.messages.usage import Usage
+from flowbus_cli.advice import with_commands
 from flowbus_cli.output import FAILED, Output, print_json, warn
 
 
@@ -12,7 +13,7 @@ def show_result(out: Output, result: RunResult) -> None:
     out.data(result)
     if result.verdict != "ok":
         cause = f"{result.error.code}: {result.error.message}" if result.error else "no reason"
-        warn(f"error: run {result.run_id} ended as {result.verdict} ({cause})")
+        warn(f"error: run {result.run_id} ended as {result.verdict} ({with_commands(cause)})")
         raise typer.Exit(FAILED)
     if out.json:
         return

@@ -53,6 +53,4 @@ async def live_index(database: Database | Connection, tenant: str, kb: str) -> I
 
 
 def unknown(kb: str) -> NotFound:
-    return NotFound(
-        f"there is no knowledge base {kb!r}; create it with kbs.put or `flowbus kbs put {kb}`"
-    )
+    return NotFound(f"there is no knowledge base {kb!r}; create it with kbs.put")

@@ -68,7 +68,7 @@ async def test_put_keeps_what_it_is_not_given_and_rebuild_applies_it(quick_cli, 
 
 async def test_nothing_is_sent_to_an_unknown_knowledge_base(quick_cli, tmp_path):
     done = await quick_cli("ingest", "nope", write(tmp_path, {"a.md": "text"}), status=1)
-    assert "flowbus kbs put nope" in done.stderr
+    assert "'nope'; create it with `flowbus kbs put`" in done.stderr
 
 
 def test_two_files_never_share_a_name(tmp_path):

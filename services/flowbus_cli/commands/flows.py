@@ -17,6 +17,7 @@ from flowbus.messages.flows import (
     PublishFlow,
     PutFlow,
 )
+from flowbus_cli.advice import with_commands
 from flowbus_cli.client import Expected, Limit, Note, client_command, collect
 from flowbus_cli.output import FAILED, Output
 from flowbus_flows.files import read_documents, to_yaml
@@ -72,7 +73,7 @@ async def check(bus: Client, out: Output, file: File) -> None:
     checked = await bus.call(CheckFlow(definition=definition))
     out.data(checked)
     for problem in checked.problems:
-        out.line(f"{file}: {problem}")
+        out.line(f"{file}: {with_commands(problem)}")
     if checked.problems:
         raise typer.Exit(FAILED)
     out.line(f"{file} would publish.")

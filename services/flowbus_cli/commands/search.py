@@ -10,6 +10,7 @@ import typer
 
 from flowbus import Client
 from flowbus.messages.knowledge import Hit, Search, SearchMode
+from flowbus_cli.advice import with_commands
 from flowbus_cli.arguments import json_object
 from flowbus_cli.client import client_command
 from flowbus_cli.knowledge.options import Kb, model_choice, model_option
@@ -50,9 +51,9 @@ async def command(
         out.line("Nothing was found.")
     for route, report in result.routes.items():
         if report.status == "failed":
-            warn(f"{route} failed and took no part: {report.message}")
+            warn(f"{route} failed and took no part: {with_commands(report.message or '')}")
         elif report.status != "ok":
-            out.line(f"{route} took no part: {report.message}", "dim")
+            out.line(f"{route} took no part: {with_commands(report.message or '')}", "dim")
 
 
 def _citation(hit: Hit) -> str:
