@@ -68,7 +68,14 @@ def read(paths: Iterable[Path], variables: Mapping[str, str]) -> Folder:
     return folder
 
 
-def write(directory: Path, item: Exported) -> None:
+def write(directory: Path, items: Iterable[Exported]) -> list[Path]:
+    """Write a file for each. Returns the other files beside them that `apply` would read."""
+    written = {_write(directory, item) for item in items}
+    found = (file for kind in _MODELS for file in _files(directory / f"{kind}s"))
+    return [file for file in found if file not in written]
+
+
+def _write(directory: Path, item: Exported) -> Path:
     """Write one definition, keeping the variable that its file already takes a key from."""
     fields = {"kind": item.kind, **item.definition}
     path = directory / f"{item.kind}s" / f"{item.name}.yaml"
@@ -82,22 +89,26 @@ def write(directory: Path, item: Exported) -> None:
         # A text file can't keep a carriage return or a leading byte order mark.
         if not re.search("\r|^\ufeff", fields["content"]):
             path, other, text = other, path, fields["content"]
-        other.unlink(missing_ok=True)
+        if other.exists() and [doc.fields.get("key") for doc in _read(other)] == [item.name]:
+            other.unlink()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", newline="")
+    return path
 
 
 def _documents(path: Path) -> Iterator[Document]:
-    if not path.is_dir():
-        yield from _read(path)
-        return
+    for file in _files(path) if path.is_dir() else [path]:
+        yield from _read(file)
+
+
+def _files(path: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(path):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
         in_prompts = "prompts" in (path.resolve().name, *Path(parent).relative_to(path).parts)
         suffixes = files.DOCUMENT_SUFFIXES + files.PROMPT_SUFFIXES * in_prompts
         for name in sorted(names):
             if name.lower().endswith(suffixes) and not name.startswith("."):
-                yield from _read(Path(parent, name))
+                yield Path(parent, name)
 
 
 def _read(path: Path) -> list[Document]:

@@ -1,7 +1,8 @@
 """Write what is in force as files that `apply` takes.
 
 Each instance, tool, MCP server, prompt and flow goes to a file of its own, such as flows/NAME.yaml.
-Keys are never written. Without a folder, list their content hashes, to compare with another
+Keys are never written. Other files in those folders, such as an earlier export's of something since
+deleted, are named and left. Without a folder, list content hashes, to compare with another
 environment's.
 """
 
@@ -14,7 +15,7 @@ from flowbus import BadRequest, Client
 from flowbus.messages.gitops import Export
 from flowbus_cli import definitions
 from flowbus_cli.client import client_command, collect
-from flowbus_cli.output import Output
+from flowbus_cli.output import Output, warn
 
 
 @client_command
@@ -25,11 +26,12 @@ async def command(
 ) -> None:
     exported = await collect(bus, Export())
     try:
-        if directory:
-            for item in exported.items:
-                definitions.write(directory, item)
+        others = definitions.write(directory, exported.items) if directory else []
     except OSError as error:
         raise BadRequest(f"can't write {error.filename}: {error.strerror}") from error
     out.data(exported)
     rows = [(item.kind, item.name, item.hash) for item in exported.items]
     out.table(["kind", "name", "hash"], rows, empty="Nothing is in force.")
+    if others:
+        warn("Not part of this export, but `flowbus apply` would read them; delete any stale ones:")
+        warn("\n".join(f"  {path}" for path in others))
