@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from flowbus import Client
+from flowbus import BadRequest, Client
 from flowbus.messages.prompts import (
     ActivatePrompt,
     ChangedPrompt,
@@ -61,11 +61,18 @@ async def put(
     file: Annotated[str, typer.Argument(help="A text file, or `-` for stdin.")],
     note: Note = None,
     activate: Annotated[bool, typer.Option("--activate", help="Put it in force too.")] = False,
+    allow_empty: Annotated[
+        bool, typer.Option("--allow-empty", help="Take a blank text, to blank an include.")
+    ] = False,
     expected_version: Expected = None,
 ) -> None:
     """Store a new version. Nothing uses it until it is activated."""
+    content = read_text(file)
+    if not (content.strip() or allow_empty):
+        source = "stdin" if file == "-" else file
+        raise BadRequest(f"{source} holds no text; to store a blank prompt, use --allow-empty")
     saved = await bus.call(
-        PutPrompt(key=key, content=read_text(file), note=note, expected_version=expected_version)
+        PutPrompt(key=key, content=content, note=note, expected_version=expected_version)
     )
     out.line(f"Stored {key} version {saved.version}.")
     if activate:
