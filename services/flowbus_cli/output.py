@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from flowbus._internal import wire
-from flowbus.messages.base import Confirmation, Page
+from flowbus.messages.base import Confirmation, Page, Switched
 from flowbus.messages.models import Finding
 
 FAILED = 1
@@ -90,6 +90,8 @@ class Output:
         """Say which replicas took a change. Call it last: it exits if any is still pending."""
         if reply.revision is None:
             return
+        for rollout_id in reply.aborted_rollouts if isinstance(reply, Switched) else ():
+            self.line(f"Aborted rollout {rollout_id}, which gave way to this change.", "yellow")
         applied = ", ".join(reply.applied) or "no replica"
         if reply.applied or reply.pending:
             self.line(f"Revision {reply.revision} confirmed by {applied}.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from flowbus._internal import wire
 from flowbus.errors import Conflict
-from flowbus.messages.base import Confirmation, Event, JsonObject
+from flowbus.messages.base import Confirmation, Event, JsonObject, Switched
 from flowbus_runtime import Call
 from flowbus_runtime.database import Connection, Queries
 from flowbus_runtime.entries import SHARED, Entry, FlowEntry, FlowVersionEntry
@@ -44,6 +44,7 @@ class Change:
         self.audits: list[JsonObject] = []
         self.events: list[Event] = []
         """Announced after the commit, once the replicas have been waited for."""
+        self.aborted_rollouts: list[str] = []
         self.late_checks: list[Callable[[], None]] = []
         """Run when all edits are in, for what only the whole of a change can satisfy."""
         self.retire_broken_versions = False
@@ -59,6 +60,11 @@ class Change:
             edited = filter(None, self.edits.values())
             self._after = self._config(Manifest(new_id(self.revision), [*kept, *edited]))
         return self._after
+
+    @property
+    def switched(self) -> Switched:
+        """The confirmation of a change to prompts or flows."""
+        return Switched(**dict(self.confirmation), aborted_rollouts=self.aborted_rollouts)
 
     def put(self, name: str, entry: Entry) -> None:
         value = entry.model_dump(mode="json", by_alias=True)

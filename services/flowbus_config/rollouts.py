@@ -100,6 +100,7 @@ async def give_way(change: Change, kind: Kind, name: str, *, only: int | None = 
     if found and only in (None, found[1].candidate.version):
         reason = f"it gave way to a change of the {kind} by {change.call.actor}"
         await decide(change, *found, Decision(status="aborted", reason=reason))
+        change.aborted_rollouts.append(found[0])
 
 
 async def _record(

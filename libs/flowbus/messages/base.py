@@ -108,6 +108,12 @@ class Confirmation(Reply):
     pending: list[str] = Field(description="The live replicas that hadn't when the wait ran out.")
 
 
+class Switched(Confirmation):
+    """A change to a prompt or flow, to which its rollout gives way."""
+
+    aborted_rollouts: list[str] = Field(description="The ids of those that the change ended.")
+
+
 class Problem(Reply):
     """What went wrong. New codes may appear."""
 

@@ -5,7 +5,6 @@ from datetime import datetime
 from pydantic import Field
 
 from flowbus.messages.base import (
-    Confirmation,
     Cursor,
     DottedName,
     ExpectedVersion,
@@ -16,6 +15,7 @@ from flowbus.messages.base import (
     Reply,
     Request,
     Stored,
+    Switched,
     Version,
 )
 from flowbus.messages.definitions import FlowDefinition
@@ -43,7 +43,7 @@ class Flow(FlowSummary):
     definition: JsonObject = Field(description="As it was saved.")
 
 
-class ChangedFlow(Confirmation):
+class ChangedFlow(Switched):
     name: str
     version: int
 
@@ -95,7 +95,7 @@ class ListFlowVersions(Request[Page[FlowVersion]], operation="flows.versions", r
     cursor: Cursor = None
 
 
-class DeleteFlow(Request[Confirmation], operation="flows.delete", role="editor"):
+class DeleteFlow(Request[Switched], operation="flows.delete", role="editor"):
     """Delete a flow, or one version that isn't current. Runs that have started go on."""
 
     name: DottedName

@@ -3,7 +3,6 @@
 from pydantic import Field
 
 from flowbus.messages.base import (
-    Confirmation,
     Cursor,
     DottedName,
     JsonObject,
@@ -14,6 +13,7 @@ from flowbus.messages.base import (
     Reply,
     Request,
     Strict,
+    Switched,
 )
 from flowbus.messages.definitions import FlowDefinition, Template
 from flowbus.messages.instances import InstanceDefinition
@@ -44,7 +44,7 @@ class Applied(Reply):
     rollout_id: str | None = Field(None, description="For the action `rollout`, unless a dry run.")
 
 
-class ApplyReport(Confirmation):
+class ApplyReport(Switched):
     """For a dry run, the revision is the current one and no replica is asked."""
 
     changes: list[Applied]

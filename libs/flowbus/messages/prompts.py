@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import Field
 
 from flowbus.messages.base import (
-    Confirmation,
     Cursor,
     DottedName,
     ExpectedVersion,
@@ -15,6 +14,7 @@ from flowbus.messages.base import (
     Reply,
     Request,
     Stored,
+    Switched,
     Version,
 )
 from flowbus.messages.definitions import Template
@@ -46,7 +46,7 @@ class Prompt(PromptSummary):
     content: str
 
 
-class ChangedPrompt(Confirmation):
+class ChangedPrompt(Switched):
     key: str
     version: int | None = Field(description="The version that is now active.")
 
@@ -116,7 +116,7 @@ class RollBackPrompt(Request[ChangedPrompt], operation="prompts.rollback", role=
     expected_version: ExpectedVersion = Field(None, description="The active version, or 0.")
 
 
-class DeletePrompt(Request[Confirmation], operation="prompts.delete", role="editor"):
+class DeletePrompt(Request[Switched], operation="prompts.delete", role="editor"):
     """Delete every stored version. Their numbers are never used again."""
 
     key: DottedName

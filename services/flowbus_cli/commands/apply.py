@@ -68,7 +68,10 @@ async def command(
         _show(out, item, with_diff=dry_run)
     verb = "would change" if dry_run else "changed"
     out.line(f"{len(changed)} {verb}, {len(report.changes) - len(changed)} unchanged.")
-    if not dry_run:
+    if dry_run:
+        for rollout_id in report.aborted_rollouts:
+            out.line(f"Would abort rollout {rollout_id}.", "yellow")
+    else:
         out.confirmation(report)
 
 

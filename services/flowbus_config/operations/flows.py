@@ -1,6 +1,6 @@
 from flowbus._internal import wire
 from flowbus.errors import BadRequest, Conflict, NotFound
-from flowbus.messages.base import Confirmation, Page
+from flowbus.messages.base import Page, Switched
 from flowbus.messages.definitions import FlowDefinition
 from flowbus.messages.flows import (
     ChangedFlow,
@@ -51,14 +51,14 @@ async def publish_flow(request: PublishFlow, call: Call, store: Store) -> Change
         current = flows.current_version(change, name)
         await change.expect(request.expected_version, current, "flows", name)
         version = await flows.publish(change, name, request.version)
-    return ChangedFlow(name=name, version=version, **dict(change.confirmation))
+    return ChangedFlow(name=name, version=version, **dict(change.switched))
 
 
-async def delete_flow(request: DeleteFlow, call: Call, store: Store) -> Confirmation:
+async def delete_flow(request: DeleteFlow, call: Call, store: Store) -> Switched:
     async with store.change(call) as change:
         await FLOWS.expect_latest(change, request.name, request.expected_version)
         await flows.delete(change, request.name, request.version)
-    return change.confirmation
+    return change.switched
 
 
 async def get_flow(request: GetFlow, call: Call, store: Store) -> Flow:

@@ -28,8 +28,9 @@ async def apply(request: Apply, call: Call, store: Store) -> ApplyReport:
     async with store.change(call, dry_run=request.dry_run) as change:
         application = Application(change, request, store.service.keyring, listings)
         changes = await application.apply(definitions)
-    unasked = Confirmation(revision=change.base.revision, applied=[], pending=[])
-    return ApplyReport(changes=changes, **dict(unasked if request.dry_run else change.confirmation))
+    if request.dry_run:
+        change.confirmation = Confirmation(revision=change.base.revision, applied=[], pending=[])
+    return ApplyReport(changes=changes, **dict(change.switched))
 
 
 async def _listings(

@@ -1,5 +1,5 @@
 from flowbus.errors import NotFound
-from flowbus.messages.base import Confirmation, Page
+from flowbus.messages.base import Page, Switched
 from flowbus.messages.prompts import (
     ActivatePrompt,
     ChangedPrompt,
@@ -44,11 +44,11 @@ async def roll_back_prompt(request: RollBackPrompt, call: Call, store: Store) ->
     return await _switch(request, call, store)
 
 
-async def delete_prompt(request: DeletePrompt, call: Call, store: Store) -> Confirmation:
+async def delete_prompt(request: DeletePrompt, call: Call, store: Store) -> Switched:
     async with store.change(call) as change:
         await PROMPTS.expect_latest(change, request.key, request.expected_version)
         await prompts.delete(change, request.key)
-    return change.confirmation
+    return change.switched
 
 
 async def get_prompt(request: GetPrompt, call: Call, store: Store) -> Prompt:
@@ -103,7 +103,7 @@ async def _switch(
         else:
             await prompts.activate(change, key, getattr(request, "version", None))
     version = prompts.active_version(change, key)
-    return ChangedPrompt(key=key, version=version, **dict(change.confirmation))
+    return ChangedPrompt(key=key, version=version, **dict(change.switched))
 
 
 async def _text(

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from nicegui import ui
 
-from flowbus.messages.base import Confirmation, Request
+from flowbus.messages.base import Confirmation, Request, Switched
 from flowbus.messages.status import ConfigApplied, GetStatus
 from flowbus_console import formats
 from flowbus_console.session import Session
 from flowbus_console.widgets.actions import Button
-from flowbus_console.widgets.layout import box, icon, text
+from flowbus_console.widgets.layout import box, icon, notice, text
 from flowbus_console.widgets.live import Background
 
 C = TypeVar("C", bound=Confirmation)
@@ -63,6 +63,8 @@ class _Panel:
         if not self._card.is_deleted:
             self._draw(self._title, reply)
             with self._card:
+                for rollout_id in reply.aborted_rollouts if isinstance(reply, Switched) else ():
+                    notice(f"Aborted rollout {rollout_id}, which gave way to this change.", "warn")
                 Background(linger)
 
     def close(self) -> None:
