@@ -31,7 +31,8 @@ async def kept_fields(
     except NotFound:
         return {"expected_version": 0}
     names = {name for name in fields if name.replace("_", "-") not in dropped}
-    return stored.model_dump(include=names) | {"expected_version": stored.version}
+    kept: JsonObject = stored.model_dump(include=names)
+    return kept | {"expected_version": stored.version}
 
 
 def amended(kept: JsonObject, given: Mapping[str, Any]) -> JsonObject:

@@ -91,12 +91,54 @@ async def test_put_keeps_what_is_not_given_until_it_is_unset(bus, quick_cli, pro
     assert (tool["path_arguments"], tool["timeout_seconds"]) == (["path"], 5)
 
 
+@pytest.mark.services("ingest")
+@pytest.mark.parametrize("put", [("budgets", "put", "--usd-per-day", 1), ("kbs", "put", "notes")])
+async def test_a_put_is_refused_unless_the_version_is_as_expected(quick_cli, put):
+    await quick_cli(*put, "--expected-version", 0)
+    stale = await quick_cli(*put, "--expected-version", 0, "--json", status=1)
+    assert stale.json()["error"]["code"] == "conflict"
+
+
 async def test_an_export_over_an_earlier_one_leaves_each_prompt_once(bus, quick_cli, tmp_path):
     for content, file in [("a\n", "hello.md"), ("a\r\n", "hello.yaml"), ("b\n", "hello.md")]:
         saved = await bus.request("prompts.put", {"key": "hello", "content": content})
         await bus.request("prompts.activate", {"key": "hello", "version": saved["version"]})
         await quick_cli("export", tmp_path)
         assert [it.name for it in (tmp_path / "prompts").iterdir()] == [file]
+
+
+async def test_an_export_names_the_files_that_are_not_in_force(bus, quick_cli, tmp_path):
+    for key in ("kept", "gone"):
+        await bus.request("prompts.put", {"key": key, "content": "Hello"})
+        await bus.request("prompts.activate", {"key": key, "version": 1})
+    assert (await quick_cli("export", tmp_path)).stderr == ""
+    await bus.request("prompts.delete", {"key": "gone"})
+    gone, mine = tmp_path / "prompts/gone.md", tmp_path / "prompts/kept.yaml"
+    mine.write_text("{kind: prompt, key: another, content: Mine}")
+
+    said = (await quick_cli("export", tmp_path)).stderr
+
+    assert said.split()[-2:] == [str(gone), str(mine)]
+    assert (gone.exists(), mine.exists(), "kept.md" in said) == (True, True, False)
+
+
+async def test_a_blank_prompt_is_stored_only_on_request(bus, quick_cli, tmp_path):
+    (file := tmp_path / "blank.md").write_text("\ufeff \r\n")
+    assert "--allow-empty" in (await quick_cli("prompts", "put", "tone", file, status=1)).stderr
+    assert "version 1" in (await quick_cli("prompts", "put", "tone", file, "--allow-empty")).stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        (("mcp-servers", "get", "tools"), "add it with `flowbus mcp-servers put`"),
+        (("tools", "get", "none"), "see `flowbus tools list`, or add it with `flowbus tools put`"),
+        (("rollout", "get", "none"), "see `flowbus rollout list`"),
+        (("prompts", "get", "tools.list"), " tools.list"),
+    ],
+)
+async def test_an_error_advises_commands_rather_than_operations(quick_cli, command, advice):
+    assert advice in (await quick_cli(*command, status=1)).stderr
 
 
 async def test_a_tenant_is_deleted_only_on_confirmation(bus, quick_cli):

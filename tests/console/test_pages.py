@@ -64,7 +64,7 @@ async def fill_tenant(deployment, bus, provider):
     await bus.submit("ask", {}, provider_instance=NAME, model=TEXT)
     replay = await ask("replays.start", {"prompt": NAME, "version": 2})
     rollout = await ask("rollouts.start", {"prompt": NAME, "version": 2})
-    await ask("rollouts.abort", {"rollout_id": rollout["rollout_id"], "reason": TEXT})
+    await ask("rollouts.abort", {"rollout_id": rollout["rollout_id"], "note": TEXT})
     await ask("kbs.put", {"name": NAME, "description": TEXT, "embedding": None})
     await bus.ingest(NAME, f"{TEXT}.txt", TEXT)
     await set_aside(deployment, bus, NAME, {"input": TEXT})
@@ -181,6 +181,11 @@ async def test_a_version_is_replayed_and_rolled_out_from_its_history(page, bus, 
     await button(page, "Abort").click()
     await finish(page, "Abort rollout")
     await expect(page.locator(".page-head")).to_contain_text("Aborted")
+
+    rollout = await bus.request("rollouts.start", {"prompt": "tone", "version": 2})
+    await go(page, "/prompts/tone")
+    await button(page, "Activate v2").click()
+    await expect(page.get_by_text(f"Aborted rollout {rollout['rollout_id']}")).to_be_visible()
 
 
 async def test_a_dead_letter_appears_unasked_and_is_retried(

@@ -63,8 +63,19 @@ async def test_a_rollout_gives_way_to_an_activation_by_hand(triage, version):
 )
 async def test_a_flows_rollout_gives_way_too(bus, triage, operation, version):
     rollout = await bus.call(StartRollout(flow="triage", version=await triage.draft(temperature=0)))
-    await bus.request(operation, {"name": "triage", "version": version})
+    reply = await bus.request(operation, {"name": "triage", "version": version})
     assert (await triage.get(rollout)).status == "aborted"
+    assert reply["aborted_rollouts"] == [rollout.rollout_id]
+
+
+async def test_a_command_names_the_rollout_that_it_aborts(triage, quick_cli, tmp_path):
+    (file := tmp_path / f"{KEY}.md").write_text("Sort it my way.")
+    for command in [("apply", file, "--force"), ("prompts", "activate", KEY, 1)]:
+        named = f"rollout {(await triage.roll_out('Sort it well.')).rollout_id}"
+        if "apply" in command:
+            assert f"Would abort {named}" in (await quick_cli(*command, "--dry-run")).stdout
+        assert f"Aborted {named}" in (await quick_cli(*command)).stdout
+    assert "Aborted" not in (await quick_cli("prompts", "rollback", KEY)).stdout
 
 
 async def test_rollouts_are_aborted_listed_and_deleted_within_their_tenant(deployment, bus, triage):
@@ -73,7 +84,7 @@ async def test_rollouts_are_aborted_listed_and_deleted_within_their_tenant(deplo
         await bus.call(DeleteRollout(rollout_id=first))
     with pytest.raises(NotFound):
         await (await deployment.tenant()).call(AbortRollout(rollout_id=first))
-    aborted = await bus.call(AbortRollout(rollout_id=first, reason="wrong file"))
+    aborted = await bus.call(AbortRollout(rollout_id=first, note="wrong file"))
     second = (await triage.roll_out("Two.")).rollout_id
 
     assert [(d.status, d.percent) for d in aborted.decisions] == [("canary", 10), ("aborted", 0)]

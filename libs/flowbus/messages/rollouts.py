@@ -14,6 +14,7 @@ from flowbus.messages.base import (
     JsonObject,
     Limit,
     Name,
+    Note,
     Page,
     Reply,
     Request,
@@ -165,7 +166,7 @@ class AbortRollout(Request[ChangedRollout], operation="rollouts.abort", role="ed
     """End a rollout and keep the control. To keep the candidate, activate or publish it."""
 
     rollout_id: Name
-    reason: str | None = Field(None, max_length=1000)
+    note: Note = None
 
 
 class DeleteRollout(Request[Done], operation="rollouts.delete", role="admin"):

@@ -149,7 +149,8 @@ class PutMcpServer(
         None,
         max_length=8192,
         repr=False,
-        description="A bearer token. If left out it is kept, unless url changes. Null removes it.",
+        description="A bearer token; null removes it. If left out it is kept, and a new url is "
+        "refused.",
     )
     expected_version: ExpectedVersion = None
 

@@ -17,7 +17,7 @@ from flowbus.messages.budgets import (
     PutBudget,
 )
 from flowbus_cli.amendments import Unset, amended, kept_fields
-from flowbus_cli.client import client_command, collect
+from flowbus_cli.client import Expected, client_command, collect
 from flowbus_cli.output import Output
 
 app = typer.Typer()
@@ -52,6 +52,7 @@ async def put(
         float | None, typer.Option(help="Fail a call that is delayed for longer.")
     ] = None,
     unset: Unset = None,
+    expected_version: Expected = None,
 ) -> None:
     """Set some limits, and keep the others as they are. `--unset usd-per-day` lifts one."""
     given = {
@@ -62,6 +63,7 @@ async def put(
         "concurrent_calls": concurrent_calls,
         "allow_unpriced": allow_unpriced,
         "max_wait_seconds": max_wait_seconds,
+        "expected_version": expected_version,
     }
     kept = await kept_fields(bus, GetBudget(instance=instance), BudgetLimits, unset)
     fields = amended(kept, given)
@@ -96,9 +98,13 @@ async def status(bus: Client, out: Output) -> None:
 
 @app.command()
 @client_command
-async def delete(bus: Client, out: Output, instance: Instance = None) -> None:
+async def delete(
+    bus: Client, out: Output, instance: Instance = None, expected_version: Expected = None
+) -> None:
     """Lift all the limits of the tenant, or of one instance."""
-    confirmation = await bus.call(DeleteBudget(instance=instance))
+    confirmation = await bus.call(
+        DeleteBudget(instance=instance, expected_version=expected_version)
+    )
     out.data(confirmation)
     out.confirmation(confirmation)
 

@@ -83,12 +83,14 @@ async def put(
     graph_concurrency: Annotated[int | None, typer.Option(help="Calls at a time.")] = None,
     graph_max_windows: Annotated[int | None, typer.Option(help="Calls per document.")] = None,
     description: Annotated[str | None, typer.Option(help="What it holds.")] = None,
+    expected_version: Expected = None,
 ) -> None:
     """Create a knowledge base, or change the settings that are given. `none` turns a model off.
 
     For example: flowbus kbs put handbook --embedding openai:text-embedding-3-small
     """
-    settings = await _current_settings(bus, name) | _given(description=description)
+    settings = await _current_settings(bus, name)
+    settings |= _given(description=description, expected_version=expected_version)
     settings["chunking"] |= _given(size=chunk_size, overlap=chunk_overlap)
     if embedding is not None:
         settings["embedding"] = embedding_choice(embedding)

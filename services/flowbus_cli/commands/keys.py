@@ -33,7 +33,7 @@ async def create(
     out: Output,
     owner: Annotated[str, typer.Argument(help="Who holds it, as the audit log will name them.")],
     role: Annotated[Role, typer.Option(help="An operator's holds in every tenant.")] = "caller",
-    days: Annotated[int | None, typer.Option(min=1, max=36_500, help="Expire it after.")] = None,
+    days: Annotated[int | None, typer.Option(min=1, max=36_500, help="Until it expires.")] = None,
 ) -> None:
     """Make a key and print it. It is never shown again."""
     expires_at = datetime.now(UTC) + timedelta(days=days) if days else None

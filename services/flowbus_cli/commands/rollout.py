@@ -13,7 +13,7 @@ from flowbus.messages.rollouts import (
     ListRollouts,
     StartRollout,
 )
-from flowbus_cli.client import Limit, client_command, collect
+from flowbus_cli.client import Limit, Note, client_command, collect
 from flowbus_cli.comparisons import subject
 from flowbus_cli.output import Output, warn_pending
 from flowbus_cli.rollouts import follow, latest_id, show_rollout
@@ -42,7 +42,9 @@ async def start(
     ] = None,
     max_cost_increase: Annotated[float, typer.Option(help="0.25 allows 25% more a run.")] = 0.25,
     max_hours: Annotated[float, typer.Option(help="Abort it if undecided by then.")] = 168,
-    watch: Annotated[bool, typer.Option(help="Then do as `flowbus rollout watch` does.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Then do as `flowbus rollout watch` does.")
+    ] = False,
 ) -> None:
     """Start a rollout."""
     request = StartRollout(
@@ -105,14 +107,9 @@ async def list_(
 
 @app.command()
 @client_command
-async def abort(
-    bus: Client,
-    out: Output,
-    rollout_id: RolloutId,
-    reason: Annotated[str | None, typer.Option(help="For the audit log.")] = None,
-) -> None:
+async def abort(bus: Client, out: Output, rollout_id: RolloutId, note: Note = None) -> None:
     """End a rollout, and keep the control."""
-    rollout = await bus.call(AbortRollout(rollout_id=rollout_id, reason=reason))
+    rollout = await bus.call(AbortRollout(rollout_id=rollout_id, note=note))
     show_rollout(out, rollout)
     out.confirmation(rollout)
 

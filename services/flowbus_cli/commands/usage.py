@@ -7,6 +7,7 @@ apart with --by purpose.
 """
 
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -18,10 +19,7 @@ from flowbus_cli.client import client_command, collect
 from flowbus_cli.output import Output
 from flowbus_cli.spreadsheets import csv_text
 
-Day = Annotated[
-    date | None,
-    typer.Option(parser=date.fromisoformat, metavar="YYYY-MM-DD", help="By default, 30 days."),
-]
+_day = partial(typer.Option, parser=date.fromisoformat, metavar="YYYY-MM-DD")
 
 _SUMS = [name for name, field in UsageRow.model_fields.items() if field.is_required()]
 
@@ -33,8 +31,10 @@ async def command(
     by: Annotated[
         str, typer.Option(help="Any of day, flow, version, instance, model and purpose.")
     ] = "day,flow,version,instance",
-    since: Day = None,
-    until: Day = None,
+    since: Annotated[
+        date | None, _day(help="The first UTC day; by default, 30 days' worth.")
+    ] = None,
+    until: Annotated[date | None, _day(help="The last UTC day; by default, today.")] = None,
     flow: Annotated[str | None, typer.Option(help="Only this flow's.")] = None,
     instance: Annotated[str | None, typer.Option(help="Only this instance's.")] = None,
     csv: Annotated[Path | None, typer.Option(help="Also write the rows here.")] = None,

@@ -84,8 +84,8 @@ class Tour:
                 break
             await asyncio.sleep(0.1)  # an instant model must not outrun the executor's weighing
         else:
-            reason = f"this model did too well on it to tell in {_MOST_CANARY_RUNS} runs"
-            rollout = await self._bus.call(AbortRollout(rollout_id=rollout_id, reason=reason))
+            note = f"this model did too well on it to tell in {_MOST_CANARY_RUNS} runs"
+            rollout = await self._bus.call(AbortRollout(rollout_id=rollout_id, note=note))
         self._say(", ".join(f"v{it}: {n} {verdict}" for (it, verdict), n in sorted(runs.items())))
         self._say(f"{rollout.status}: {rollout.reason}", "bold")
         self._show(self._tickets[0], await self._triage(self._tickets[0]))

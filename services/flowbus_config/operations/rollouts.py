@@ -58,7 +58,7 @@ async def abort_rollout(request: AbortRollout, call: Call, store: Store) -> Chan
     rollout_id = request.rollout_id
     async with store.change(call) as change:
         if entry := change.before.own.get(RolloutEntry, rollout_id):
-            reason = request.reason or f"stopped by {call.actor}"
+            reason = request.note or f"stopped by {call.actor}"
             await rollouts.decide(
                 change, rollout_id, entry, Decision(status="aborted", reason=reason)
             )
