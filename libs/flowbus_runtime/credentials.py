@@ -38,7 +38,7 @@ def sealed_key(
             address = "type or base_url" if isinstance(request, PutInstance) else "url"
             raise BadRequest(
                 f"changing the {address} of {request.name} needs its api_key again, "
-                "or null for none"
+                "or the stored key removed"
             )
         return kept
     if not (key := (request.api_key or "").strip()):

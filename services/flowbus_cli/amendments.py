@@ -22,18 +22,23 @@ async def kept_fields(
     Their `expected_version` is the one that was read, so a change made meanwhile is not undone.
     """
     fields = definition.model_fields
-    optional = [name.replace("_", "-") for name, it in fields.items() if not it.is_required()]
-    dropped = {name.replace("_", "-") for name in unset or ()}
+    optional = [_flag(name) for name, it in fields.items() if not it.is_required()]
+    dropped = {_flag(name) for name in unset or ()}
     if not dropped.issubset(optional):
         raise typer.BadParameter(f"name one of {', '.join(optional)}", param_hint="--unset")
     try:
         stored = await bus.call(lookup)
     except NotFound:
         return {"expected_version": 0}
-    names = {name for name in fields if name.replace("_", "-") not in dropped}
+    names = {name for name in fields if _flag(name) not in dropped}
     kept: JsonObject = stored.model_dump(include=names)
     return kept | {"expected_version": stored.version}
 
 
 def amended(kept: JsonObject, given: Mapping[str, Any]) -> JsonObject:
     return kept | {name: value for name, value in given.items() if value is not None}
+
+
+def _flag(setting: str) -> str:
+    """A list is given one item at a time, so its flag is singular."""
+    return setting.replace("_", "-").replace("-arguments", "-argument")

@@ -89,6 +89,8 @@ async def test_put_keeps_what_is_not_given_until_it_is_unset(bus, quick_cli, pro
     tool = await bus.request("tools.get", {"name": "save"})
     assert (tool["description"], tool["permission_class"]) == ("Saves a file.", None)
     assert (tool["path_arguments"], tool["timeout_seconds"]) == (["path"], 5)
+    await quick_cli(*put, "Saves a file.", "--unset", "path-argument")
+    assert (await bus.request("tools.get", {"name": "save"}))["path_arguments"] == []
 
 
 @pytest.mark.services("ingest")
