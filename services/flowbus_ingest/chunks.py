@@ -60,12 +60,25 @@ def in_context(title: str | None, heading: str | None, text: str) -> str:
 
 
 def _chunks(sections: list[Section], size: int, overlap: int) -> Iterator[Chunk]:
-    splitter = TextSplitter(size, overlap=overlap)
     ordinal = 0
     for text, page, heading in sections:
         end = 0
         unwrapped = _SOFT_BREAK.sub(lambda found: " " * len(found[0]), text)
-        for start, piece in splitter.chunk_indices(unwrapped):
+        for start, piece in _pieces(unwrapped, size, overlap):
             shared, end = max(end - start, 0), start + len(piece)
             yield Chunk(ordinal, text[start:end], page, heading, shared)
             ordinal += 1
+
+
+def _pieces(text: str, size: int, overlap: int) -> Iterator[tuple[int, str]]:
+    """The splitter looks for a sentence's end anew for each piece. In text that has none, such as
+    a transcript or an inlined image, that takes quadratic time, so it sees a window at a time."""
+    splitter, start = TextSplitter(size, overlap=overlap), 0
+    while window := text[start : start + 16 * size]:
+        is_last, step = start + len(window) == len(text), len(window)
+        for offset, piece in splitter.chunk_indices(window):
+            if offset > 12 * size and not is_last:  # the window's edge may have shaped it
+                step = offset
+                break
+            yield start + offset, piece
+        start += step

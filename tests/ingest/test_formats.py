@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from semantic_text_splitter import TextSplitter
 
 from flowbus_ingest.chunks import cut_file
 from flowbus_ingest.errors import Refused
@@ -167,6 +168,11 @@ def test_other_delimiters_read_like_commas(delimiter, rows):
     assert read("a.csv", f"sep={delimiter}\n{saved(delimiter)}") == read("a.csv", saved(","))
 
 
+def test_a_long_text_is_cut_as_if_the_splitter_saw_all_of_it():
+    text = " ".join(f"Otter {number} swims{' far' * (number % 23)}." for number in range(2000))
+    assert [chunk[0] for chunk in read("a.txt", text)] == TextSplitter(500, 80).chunks(text)
+
+
 def test_a_tsv_file_is_cut_at_tabs_if_it_has_any():
     assert read("a.tsv", "Staff, 2024\na, b\tc\n")[0][0] == "Staff, 2024\n\na, b | c"
     assert read("a.tsv", "a,b\n1,2\n") == read("a.tsv", "a\tb\n1\t2\n")
@@ -184,10 +190,15 @@ def test_chunks_end_with_sentences_and_overlap(sentence):
 
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(
-    st.lists(st.sampled_from(["word ", "字", "。", ". ", "\n", "\n\n", "# h\n", "é😀", "x" * 70]))
+    st.lists(
+        st.tuples(
+            st.sampled_from(["word ", " ", "字", "。", ". ", "\n", "\n\n", "# h\n", "é😀", "x"]),
+            st.sampled_from([1, 1, 1, 7, 70, 1000]),
+        )
+    )
 )
 def test_chunking_loses_no_text_and_keeps_to_its_size(pieces):
-    text = "start " + "".join(pieces)
+    text = "start " + "".join(piece * times for piece, times in pieces)
     chunks = cut("a.md", text, size=60, overlap=20).chunks
     assert all(len(chunk.text) <= 60 for chunk in chunks)
     rejoined = "".join(chunk.text[chunk.overlap :] for chunk in chunks)
