@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.representer import RoundTripRepresenter
@@ -63,17 +64,17 @@ def read_documents(file: Traversable) -> list[Document]:
 def parse_yaml(text: str) -> list[Any]:
     """Each document of YAML 1.2 as a JSON value, so `no` and dates are text."""
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _JsonConstructor
+    yaml.Constructor, yaml.max_depth = _JsonConstructor, 2 * wire.MAX_DEPTH
     try:
         loaded = [value for value in yaml.load_all(text) if value is not None]
         values: list[Any] = _as_json(loaded, iter(range(_MAX_VALUES)))
+    except (MaxDepthExceededError, RecursionError):
+        raise BadRequest("it is nested too deeply, or an alias holds itself") from None
     except MarkedYAMLError as error:
         # Not the error's own text, which quotes the file: a line of it may hold a key.
         mark, problem = error.problem_mark, str(error.problem).partition(" with value")[0]
         hint = "; put text that starts with {{ or {% in quotes" * _is_template(text, mark.line)
         raise BadRequest(f"line {mark.line + 1}: {problem}{hint}") from None
-    except RecursionError:
-        raise BadRequest("it is nested too deeply, or an alias holds itself") from None
     except (YAMLError, ValueError, TypeError, KeyError, IndexError, AssertionError) as error:
         raise BadRequest(f"not valid YAML: {str(error).splitlines()[0]}") from None
     for value in values:
