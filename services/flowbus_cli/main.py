@@ -1,5 +1,7 @@
 """The `flowbus` command. It imports little, so that asking for help is quick."""
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Iterator, Mapping
@@ -99,5 +101,8 @@ def _flowbus(
 
 
 def main() -> None:
+    # Looking for garbage among the imports, also at exit, would be a quarter of a command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     app(prog_name="flowbus")
