@@ -71,10 +71,10 @@ async def peers(rig):
 
 
 async def scaling(rig):
-    """Throughput of 4 replicas against 1, with half-second calls and 16 slots each."""
+    """Throughput of 4 replicas against 1, with one-second calls and 16 slots each."""
     slots = {"run_slots": 16, "tenant_share": 1}
     first = await rig.replica(**slots)
-    contender = await rig.contender(await rig.tenant(await rig.provider(delay=0.5)), first)
+    contender = await rig.contender(await rig.tenant(await rig.provider(delay=1)), first)
     one = await contender.measure(320, 128)
     await asyncio.gather(*(rig.replica(**slots) for _ in range(3)))
     await contender.load(128, 128)
